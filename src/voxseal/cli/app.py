@@ -5,7 +5,7 @@ from importlib import import_module
 
 import typer
 
-from voxseal.cli.output import fail
+from voxseal.cli.output import fail, fill_closed_streams, say
 from voxseal.errors import VoxsealError
 
 # Help panel -> command -> the module that defines `<command>_command`.
@@ -32,7 +32,7 @@ def _show_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        print(f"voxseal {version('voxseal')}")
+        say(f"voxseal {version('voxseal')}")
         raise typer.Exit
 
 
@@ -64,8 +64,11 @@ def build_app(only: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    fill_closed_streams()
     try:
         build_app(only=sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="voxseal")
+    except KeyboardInterrupt:
+        sys.exit(130)  # Typer does the same, but only once the command has been imported.
     except (VoxsealError, OSError) as error:
         fail(str(error))
     except Exception:  # noqa: BLE001

@@ -12,6 +12,17 @@ _QUIET_SECONDS = 0.5
 _LOG_SECONDS = 5.0
 
 
+def fill_closed_streams() -> None:
+    """Put the null device behind each closed standard stream. `sys.stdin` stays None.
+
+    Otherwise the next file to be opened takes the stream's number, and gets its messages.
+    """
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    sys.stdout = sys.stdout or os.fdopen(descriptor, "w", encoding="utf-8", closefd=False)
+    sys.stderr = sys.stderr or os.fdopen(descriptor, "w", encoding="utf-8", closefd=False)
+
+
 def printable(text: str) -> str:
     """Escape control characters, so that a name cannot steer the terminal or fake a line."""
     return "".join(
@@ -74,7 +85,10 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, title: st
         table.add_column(Text(printable(name)), overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    with console.capture() as drawn:  # Rich itself would exit with 1 on a closed pipe.
+        console.print(table)
+    _print(drawn.get().removesuffix("\n"), sys.stdout)
 
 
 @contextmanager
