@@ -1,10 +1,12 @@
 """The lock's Python API, on made-up voices."""
 
 import hashlib
+import io
 import json
 import os
 import struct
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +29,7 @@ from voxseal.lock import (
 from voxseal.lock.content import CHUNK_BYTES
 
 QUICK = PasswordCost(mebibytes=8, passes=1)
+PASSWORD = "open, sesame"
 MODEL = VectorModel()
 KEY = Key([bytes(32)])
 START = len(b"voxseal lock\n") + 10
@@ -43,7 +46,7 @@ def lock(paths, **options):
 
 
 def bound(person=1):
-    return bind_key(voice(person), password="sesame", model=MODEL, cost=QUICK)
+    return bind_key(voice(person), password=PASSWORD, model=MODEL, cost=QUICK)
 
 
 def fields_of(record):
@@ -94,7 +97,7 @@ def test_a_large_file_streams_and_shows_progress(paths):
 
 def test_the_released_key_is_stable_fresh_and_not_in_the_record():
     first, second = bound(), bound()
-    keys = {release_key(first.record, probe(1, take=take), password="sesame") for take in (1, 2, 3)}
+    keys = {release_key(first.record, probe(1, take=take), password=PASSWORD) for take in (1, 2, 3)}
     assert keys == {first.key} == {recover_key(first.record, first.recovery_code)}
     assert len(first.key) == 32
     assert first.key != second.key
@@ -105,10 +108,10 @@ def test_the_released_key_is_stable_fresh_and_not_in_the_record():
 def test_every_failure_to_open_is_the_same_error():
     made = bound()
     attempts = [
-        lambda: release_key(made.record, probe(2), password="sesame"),
-        lambda: release_key(made.record, probe(1), password="Sesame"),
+        lambda: release_key(made.record, probe(2), password=PASSWORD),
+        lambda: release_key(made.record, probe(1), password=PASSWORD.upper()),
         lambda: release_key(made.record, probe(1), key=KEY),
-        lambda: release_key(made.record[:-1], probe(1), password="sesame"),
+        lambda: release_key(made.record[:-1], probe(1), password=PASSWORD),
         lambda: release_key(
             bind_key(voice(1), key=KEY, model=MODEL).record, probe(1), password="a"
         ),
@@ -209,9 +212,9 @@ def test_damaged_content_yields_no_output(paths, damage):
 )
 def test_a_forged_header_is_refused_without_its_cost_being_paid(changes):
     made = bound()
-    assert release_key(rewritten(made.record), probe(1), password="sesame") == made.key
+    assert release_key(rewritten(made.record), probe(1), password=PASSWORD) == made.key
     with pytest.raises(UnlockError):
-        release_key(rewritten(made.record, **changes), probe(1), password="sesame")
+        release_key(rewritten(made.record, **changes), probe(1), password=PASSWORD)
 
 
 def test_another_kind_of_file_and_a_newer_format_are_named():
@@ -249,7 +252,7 @@ def test_the_model_must_be_calibrated_and_the_same():
         bind_key(voice(1), key=KEY, model=VectorModel(prior=None))
     foreign = replace(probe(1), fingerprint=-probe(1).fingerprint)
     with pytest.raises(ModelError, match="other than"):
-        release_key(bound().record, foreign, password="sesame")
+        release_key(bound().record, foreign, password=PASSWORD)
 
 
 def test_nothing_is_replaced_unasked_and_inputs_never(paths):
@@ -268,3 +271,104 @@ def test_nothing_is_replaced_unasked_and_inputs_never(paths):
     with pytest.raises(FileError, match="folder"):
         lock((plain, plain.parent), overwrite=True)
     assert plain.read_bytes() == b"the content"
+
+
+def test_no_recording_or_model_is_replaced_however_it_is_given(paths):
+    plain, locked, clip = paths
+    lock(paths)
+    clip.write_bytes(b"an input")
+    alias = clip.with_name("alias")
+    alias.hardlink_to(clip)
+    options = {"key": KEY, "overwrite": True}
+    with clip.open("rb") as file:
+        for audio in (clip, str(alias), file, [b"other", clip], iter([file])):
+            with pytest.raises(FileError, match="is an input"):
+                lock_file(plain, audio, clip, model=MODEL, **options)
+        for audio in (clip, str(alias), file):
+            with pytest.raises(FileError, match="is an input"):
+                unlock_file(locked, audio, clip, **options)
+    for model in (alias, VectorModel(name=str(clip))):
+        with pytest.raises(FileError, match="is an input"):
+            lock_file(plain, voice(1), clip, model=model, **options)
+        with pytest.raises(FileError, match="is an input"):
+            unlock_file(locked, probe(1), clip, model=model, **options)
+    code = lock(paths, model=VectorModel(name=str(clip)), overwrite=True)
+    with pytest.raises(FileError, match="is an input"):  # The lock itself names this model.
+        unlock_file(locked, probe(1), clip, **options)
+    with pytest.raises(FileError, match="is an input"):
+        recover_file(locked, code, clip, overwrite=True)
+    assert clip.read_bytes() == b"an input"
+
+
+@pytest.mark.parametrize("password", ["eleven long", "e\u0301" * 11])
+def test_a_short_password_is_refused_before_the_audio_is_read(paths, password):
+    with pytest.raises(SettingError, match="12 characters") as caught:
+        bind_key("missing.wav", password=password, model=MODEL)
+    assert password not in str(caught.value)
+    with pytest.raises(SettingError, match="12 characters"):
+        lock(paths, key=None, password=password)
+    assert listing(paths) == ["plain"]
+
+
+def test_a_tilde_is_the_home_folder(paths, monkeypatch):
+    monkeypatch.setenv("HOME", str(paths[0].parent))
+    monkeypatch.chdir(paths[0].parent)
+    lock(("~/plain", "~/locked"))
+    unlock_file("~/locked", probe(1), "~/opened", key=KEY)
+    with pytest.raises(FileError, match="is an input"):
+        lock(("plain", "~/plain"), overwrite=True)
+    assert listing(paths) == ["locked", "opened", "plain"]
+    assert paths[2].read_bytes() == b"the content"
+
+
+def through_pipe(data, use, *, blocking):
+    """Call `use` on an unbuffered pipe, whose reads are short, and may find nothing yet."""
+    readable, writable = os.pipe()
+    os.set_blocking(readable, blocking)
+
+    def feed():
+        with os.fdopen(writable, "wb") as pipe:
+            pipe.write(data)
+
+    with ThreadPoolExecutor(1) as pool, os.fdopen(readable, "rb", buffering=0) as pipe:
+        pool.submit(feed)
+        return use(pipe)
+
+
+@pytest.mark.parametrize("blocking", [True, False])
+@pytest.mark.parametrize("size", [1, CHUNK_BYTES, 2 * CHUNK_BYTES + 1])
+def test_streams_lose_no_byte(size, blocking):
+    content, locked = os.urandom(size), io.BytesIO()
+    code = through_pipe(content, lambda pipe: lock((pipe, locked)), blocking=blocking)
+    readable, writable = os.pipe()
+    os.set_blocking(writable, blocking)
+    with os.fdopen(readable, "rb") as opened, ThreadPoolExecutor(1) as pool:
+        received = pool.submit(opened.read)
+        with os.fdopen(writable, "wb", buffering=0) as out:
+            through_pipe(
+                locked.getvalue(), lambda pipe: recover_file(pipe, code, out), blocking=blocking
+            )
+        assert received.result() == content
+
+
+def test_a_stream_gets_nothing_of_a_lock_that_is_damaged_at_its_end(paths):
+    plain, locked, _ = paths
+    plain.write_bytes(os.urandom(2 * CHUNK_BYTES + 1))
+    code, out = lock(paths), io.BytesIO()
+    locked.write_bytes(locked.read_bytes()[:-1])
+    for source in (locked, io.BytesIO(locked.read_bytes())):
+        with pytest.raises(UnlockError):
+            recover_file(source, code, out)
+    assert out.getvalue() == b""
+
+
+def test_a_stream_that_is_empty_used_up_or_text_is_refused(paths):
+    with paths[0].open("rb") as used:
+        used.read()
+        for source in (io.BytesIO(), used):
+            with pytest.raises(FileError, match="Nothing came"):
+                lock((source, paths[1]))
+    for source, out in ((io.StringIO("a"), paths[1]), (b"a", paths[1]), (paths[0], io.StringIO())):
+        with pytest.raises(FileError, match="binary mode"):
+            lock((source, out))
+    assert listing(paths) == ["plain"]

@@ -1,5 +1,6 @@
 """A lock must outlive this version of voxseal, its bundled model, and the model's path."""
 
+import io
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from tests.clips import enrolment_clips, probe_clip
 from voxseal import Key
 from voxseal.errors import ModelError
 from voxseal.lock import UnlockError, bind_key, recover_file, release_key, unlock_file
+from voxseal.lock.binding import model_of
+from voxseal.lock.header import read_header
 from voxseal.models import catalog
 from voxseal.protect.commitment import design_code, opening_cosine
 
@@ -53,6 +56,17 @@ def test_a_lock_opens_after_its_trained_model_is_deleted(tmp_path):
     made = bind_key(CLIPS, key=KEY, model=path)
     path.unlink()
     assert release_key(made.record, OWNER, key=KEY) == made.key
+
+
+def test_a_lock_leaves_out_who_its_model_was_trained_on():
+    model = catalog.load_model("gmm")
+    made = bind_key(CLIPS, key=KEY, model=model)
+    hashes = [digest.to_bytes(8, "little") for digest in model.speaker_digests]
+    assert hashes[0] in model.archive
+    assert not any(each in made.record for each in hashes)
+    carried = model_of(read_header(io.BytesIO(made.record), "record")[0])
+    assert not carried.speaker_digests
+    assert carried.fingerprint.tolist() == model.fingerprint.tolist()
 
 
 def test_a_network_is_found_again_and_the_home_folder_is_not_named(

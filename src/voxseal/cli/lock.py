@@ -1,11 +1,9 @@
 """`voxseal lock` and `voxseal unlock`."""
 
-import getpass
-import os
+import re
 import sys
-import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -20,7 +18,13 @@ from voxseal.cli.options import (
 from voxseal.cli.output import note, progress_bar, say_result
 from voxseal.errors import SettingError
 
+if TYPE_CHECKING:
+    from voxseal.lock.streams import Place
+
 _SUFFIX = ".voxlock"
+_PASSWORD = "password", "VOXSEAL_PASSWORD"
+_RECOVERY_CODE = "recovery code", "VOXSEAL_RECOVERY_CODE"
+_LIKE_A_RECOVERY_CODE = re.compile(r"(?:[0-9a-foil][\s-]*){48,}", re.IGNORECASE)
 
 # VOXSEAL_KEY_FILE is not read: that is a store's key, and rotating it would strand the file.
 _KeyFileOption = Annotated[
@@ -30,11 +34,16 @@ _KeyFileOption = Annotated[
 
 
 def lock_command(
-    file: Annotated[Path, Argument(help="The file to encrypt. It is left in place.")],
+    file: Annotated[
+        str, Argument(help="The file to encrypt, which is left in place, or - for standard input.")
+    ],
     audio: Annotated[
         list[str] | None, Argument(help="Recordings of one person, or - for standard input.")
     ] = None,
-    out: Annotated[Path | None, Option("--out", help=f"Default: FILE{_SUFFIX}.")] = None,
+    out: Annotated[
+        str | None,
+        Option("--out", help=f"A file, or - for standard output. Default: FILE{_SUFFIX}."),
+    ] = None,
     key_file: _KeyFileOption = None,
     model: ModelOption = None,
     mic: MicOption = False,
@@ -44,16 +53,33 @@ def lock_command(
     as_json: JsonOption = False,
 ) -> None:
     """Encrypt a file for a voice together with a password (a prompt, or VOXSEAL_PASSWORD)."""
+    from voxseal.cli import pipes
     from voxseal.cli.models import load_with_progress
     from voxseal.cli.recordings import enrolment_sources
-    from voxseal.lock.files import check_paths, lock_file
-    from voxseal.models.catalog import require_prior
+    from voxseal.lock.files import inputs_of, lock_file
+    from voxseal.lock.streams import check_output, check_source, name_of
+    from voxseal.models.catalog import DEFAULT_MODEL, require_prior
     from voxseal.protect.keys import Key
+    from voxseal.protect.passwords import check_new_password
     from voxseal.recognition.enrolment import GOOD_ENROLMENT_SECONDS, analyse_voice
 
-    out = out or Path(f"{file}{_SUFFIX}")
+    if not audio and not mic:
+        raise SettingError("Give recordings: files, - for standard input, or --mic.")
+    stdin_taken = pipes.claim_stdin(file, *audio or [], key_file, model)
+    source = pipes.data_source(file)
+    check_source(source)
+    target = pipes.data_output(out or _with_suffix(file), as_json=as_json)
+    pipes.require_open("stdout" if isinstance(target, str) else "stderr", "the recovery code")
+    if pipes.is_device(target):
+        raise SettingError("A terminal or device keeps no lock. Send it to a file or a pipe.")
     key = Key.load(key_file) if key_file else None
-    check_paths(file, out, key=key, overwrite=force)
+    inputs = inputs_of(source, _recordings(audio), key, model or DEFAULT_MODEL)
+    check_output(target, inputs, overwrite=force)
+    password = (
+        None
+        if key
+        else pipes.read_secret(*_PASSWORD, stdin_taken=stdin_taken, new=check_new_password)
+    )
     loaded = load_with_progress(model)
     require_prior(loaded)
     sources = enrolment_sources(audio, mic=mic)
@@ -61,21 +87,22 @@ def lock_command(
         voice = analyse_voice(
             loaded, sources, channel=channel, threads=threads, progress=progress, both_bands=False
         )
-    password = None if key else _password(may_pipe="-" not in (audio or []), confirm=True)
     with progress_bar("Locking and checking") as progress:
         code = lock_file(
-            file,
+            source,
             voice,
-            out,
+            target,
             password=password,
             key=key,
             model=loaded,
             overwrite=force,
             progress=progress,
         )
-    say_result(
-        {"file": str(out), "model": loaded.name, "recovery_code": code},
-        f"Locked {file} into {out}, and checked that it opens. The original is still in place.\n"
+    kept = " The original is still in place." if pipes.is_file(source) else ""
+    _report(
+        target,
+        {"model": loaded.name, "recovery_code": code},
+        f"Locked {name_of(source)} into {name_of(target)}, and checked that it opens.{kept}\n"
         f"Recovery code: {code}\n"
         "It opens the file by itself and is not shown again. Keep it away from the file.",
         as_json=as_json,
@@ -88,11 +115,18 @@ def lock_command(
 
 
 def unlock_command(
-    file: Annotated[Path, Argument(help="The locked file. It is left in place.")],
+    file: Annotated[
+        str, Argument(help="The locked file, which is left in place, or - for standard input.")
+    ],
+    # A list, since the parser would repeat surplus arguments, such as the parts of a code.
     audio: Annotated[
-        str | None, Argument(help="A recording of its owner, or - for standard input.")
+        list[str] | None,
+        Argument(metavar="[AUDIO]", help="A recording of its owner, or - for standard input."),
     ] = None,
-    out: Annotated[Path | None, Option("--out", help=f"Default: FILE without {_SUFFIX}.")] = None,
+    out: Annotated[
+        str | None,
+        Option("--out", help=f"A file, or - for standard output. Default: FILE without {_SUFFIX}."),
+    ] = None,
     recovery: Annotated[
         bool,
         Option(
@@ -109,67 +143,79 @@ def unlock_command(
     as_json: JsonOption = False,
 ) -> None:
     """Decrypt a file with a voice and its password or key, or with the recovery code."""
+    from voxseal.cli import pipes
     from voxseal.cli.recordings import probe_source
-    from voxseal.lock.binding import model_of
-    from voxseal.lock.files import check_paths, header_of, recover_file, unlock_file
+    from voxseal.lock.binding import SecondSecret, find_secret, model_of, secret_of
+    from voxseal.lock.files import LockedFile, inputs_of
+    from voxseal.lock.streams import check_output, name_of, reading
     from voxseal.protect.keys import Key
     from voxseal.recognition.probe import analyse_probe
 
-    if recovery and (mic or key_file or (audio and os.path.exists(audio))):  # noqa: PTH110
+    recording = _one_recording(file, audio or [], recovery=recovery)
+    if recovery and (mic or key_file):
         raise SettingError("--recovery needs only the code: leave out the recording and the key.")
+    stdin_taken = pipes.claim_stdin(file, recording, key_file, model)
+    source = pipes.data_source(file)
     key = Key.load(key_file) if key_file else None
-    header = header_of(file)
-    out = out or _without_suffix(file)
-    check_paths(file, out, key=key, overwrite=force)
-    if recovery:
-        code = _recovery_code(audio)
-        with progress_bar("Unlocking") as progress:
-            recover_file(file, code, out, overwrite=force, progress=progress)
-    else:
-        if not key and not header.cost:
-            raise SettingError(f"{file} was locked with a key. Give it with --key-file.")
-        loaded = model_of(header, model)
-        source = probe_source(audio, mic=mic)
-        probe = analyse_probe(loaded, source, channel=channel, threads=threads)
-        password = None if key else _password(may_pipe=audio != "-")
-        with progress_bar("Unlocking") as progress:
-            unlock_file(
-                file, probe, out, password=password, key=key, overwrite=force, progress=progress
+    with reading(source) as content:
+        locked = LockedFile(content)
+        header = locked.header
+        target = pipes.data_output(out or _without_suffix(file), as_json=as_json)
+        inputs = inputs_of(source, _recordings(audio), key, model, header.model.name)
+        check_output(target, inputs, overwrite=force)
+        if recovery:
+            secret = secret_of(pipes.read_secret(*_RECOVERY_CODE, stdin_taken=stdin_taken))
+        else:
+            if not key and not header.cost:
+                raise SettingError(f"{file} was locked with a key. Give it with --key-file.")
+            loaded = model_of(header, model)
+            probe = analyse_probe(
+                loaded, probe_source(recording, mic=mic), channel=channel, threads=threads
             )
-    say_result({"file": str(out)}, f"Unlocked {file} into {out}.", as_json=as_json)
+            password = None if key else pipes.read_secret(*_PASSWORD, stdin_taken=stdin_taken)
+            secret = find_secret(header, probe, SecondSecret(password, key))
+        with progress_bar("Unlocking") as progress:
+            locked.decrypt(secret, target, overwrite=force, progress=progress)
+    _report(target, {}, f"Unlocked {name_of(source)} into {name_of(target)}.", as_json=as_json)
 
 
-def _without_suffix(file: Path) -> Path:
-    if file.suffix != _SUFFIX:
+def _one_recording(file: str, audio: list[str], *, recovery: bool) -> str | None:
+    """Refuse whatever may be a recovery code, before any other message can repeat it."""
+    from voxseal.lock.streams import status_of
+
+    unknown = [each for each in (file, *audio) if status_of(each) is None]
+    coded = any(map(_LIKE_A_RECOVERY_CODE.fullmatch, [*unknown, "".join(unknown)]))
+    if coded or (recovery and audio not in ([], ["-"])):
+        raise SettingError(
+            "A recovery code is not taken as an argument, where other users and the shell's "
+            "history can see it. Give only the locked file and --recovery, with no recording. "
+            "Then type the code when asked, or set VOXSEAL_RECOVERY_CODE."
+        )
+    if len(audio) > 1:
+        raise SettingError("Give one recording: a file, - for standard input, or --mic.")
+    return audio[0] if audio and not recovery else None
+
+
+def _recordings(audio: list[str] | None) -> list[object]:
+    return [sys.stdin if each == "-" else each for each in audio or []]
+
+
+def _with_suffix(file: str) -> str:
+    if file == "-" or str(Path(file).parent) in ("/dev", "/dev/fd", "/proc/self/fd"):
+        raise SettingError(f"{file} has no name of its own, so name the result with --out.")
+    return f"{file}{_SUFFIX}"
+
+
+def _without_suffix(file: str) -> str:
+    if Path(file).suffix != _SUFFIX:
         raise SettingError(f"{file} does not end in {_SUFFIX}, so name the result with --out.")
-    return file.with_suffix("")
+    name = file.removesuffix(_SUFFIX)
+    return "./-" if name == "-" else name
 
 
-def _password(*, may_pipe: bool, confirm: bool = False) -> str:
-    return _secret("password", "VOXSEAL_PASSWORD", may_pipe=may_pipe, confirm=confirm)
-
-
-def _recovery_code(argument: str | None) -> str:
-    if argument in (None, "-"):
-        return _secret("recovery code", "VOXSEAL_RECOVERY_CODE")
-    note("A code given as an argument stays in the shell's history. Leave it out to be asked.")
-    return argument
-
-
-def _secret(what: str, variable: str, *, may_pipe: bool = True, confirm: bool = False) -> str:
-    """Read a secret from the environment, a line of piped input, or a prompt with no echo."""
-    if variable in os.environ:
-        return os.environ[variable]
-    missing = SettingError(f"No {what} was given. Type it in a terminal, or set {variable}.")
-    if may_pipe and not sys.stdin.isatty():
-        if not (line := sys.stdin.readline()):
-            raise missing
-        return line.removeprefix("\ufeff").rstrip("\r\n")
-    try:
-        with warnings.catch_warnings(action="error", category=getpass.GetPassWarning):
-            typed = getpass.getpass(f"{what.capitalize()}: ")
-            if confirm and typed and getpass.getpass("Once more: ") != typed:
-                raise SettingError(f"The two {what}s differ.")
-    except (getpass.GetPassWarning, EOFError):
-        raise missing from None
-    return typed
+def _report(target: "Place", fields: dict[str, Any], text: str, *, as_json: bool) -> None:
+    """When standard output carries the data, the report goes to standard error."""
+    if isinstance(target, str):
+        say_result({"file": target} | fields, text, as_json=as_json)
+    else:
+        note(text)

@@ -15,7 +15,7 @@ from voxseal.models.base import SpeakerModel, same_fingerprint
 from voxseal.models.catalog import ModelRecord, ModelSpec, archive_of, load_model
 from voxseal.protect.commitment import FuzzyCommitment, design_code, opening_cosine
 from voxseal.protect.keys import KEY_BYTES, Key
-from voxseal.protect.passwords import PasswordCost, password_bytes, stretch
+from voxseal.protect.passwords import PasswordCost, check_new_password, password_bytes, stretch
 from voxseal.recognition.enrolment import Voice, analyse_voice
 from voxseal.recognition.probe import Probe, analyse_probe
 
@@ -56,6 +56,8 @@ def bind(
     threads: int | None,
 ) -> tuple[Header, bytes, Probe]:
     """Make a header. Also return its new secret, and a probe with which to prove that it opens."""
+    if second.password is not None:
+        check_new_password(second.password)
     loaded = load_model(model)
     record = _model_record(loaded)
     if isinstance(audio, Voice):
@@ -76,7 +78,7 @@ def bind(
         )
     header = Header(
         model=record,
-        archive=None if loaded.name == _NEVER_RETRAINED else archive_of(loaded),
+        archive=_model_copy(loaded),
         frozen=frozen,
         cost=cost,
         salt=salt,
@@ -137,6 +139,14 @@ def _model_record(model: SpeakerModel) -> ModelRecord:
     if path.is_relative_to(Path.home()):
         return replace(record, name=f"~/{path.relative_to(Path.home()).as_posix()}")
     return record
+
+
+def _model_copy(model: SpeakerModel) -> bytes | None:
+    """A lock is handed to others, who could test guessed names against the speakers' hashes."""
+    from voxseal.models.modelfile import without_speakers
+
+    archive = None if model.name == _NEVER_RETRAINED else archive_of(model)
+    return archive and without_speakers(archive)
 
 
 def _require_model(record: ModelRecord, fingerprint: Floats) -> None:

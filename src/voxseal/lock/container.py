@@ -5,8 +5,8 @@ from typing import BinaryIO
 
 from voxseal.errors import DamagedError, FileError
 from voxseal.lock.binding import SecondSecret, find_secret, recovery_code_of, secret_of
-from voxseal.lock.content import decrypt, encrypt
-from voxseal.lock.header import Header, UnlockError, read_header, write_header
+from voxseal.lock.content import TAG_BYTES, decrypt, encrypt
+from voxseal.lock.header import Header, Readable, UnlockError, read_header, write_header
 from voxseal.recognition.probe import Probe
 
 Tick = Callable[[], None]
@@ -14,11 +14,15 @@ Tick = Callable[[], None]
 
 
 def write_lock(
-    header: Header, secret: bytes, content: BinaryIO, out: BinaryIO, tick: Tick = lambda: None
-) -> None:
+    header: Header, secret: bytes, content: Readable, out: BinaryIO, tick: Tick = lambda: None
+) -> int:
+    """Return the size of the content."""
+    size = 0
     for chunk in encrypt(content, secret, write_header(header, out)):
         out.write(chunk)
+        size += len(chunk) - TAG_BYTES
         tick()
+    return size
 
 
 def prove_lock(

@@ -7,29 +7,28 @@ dropped or added. The last is the one that is not full, and may be empty.
 
 from collections.abc import Iterator
 from itertools import count
-from typing import BinaryIO
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from voxseal.lock.header import UnlockError
+from voxseal.lock.header import Readable, UnlockError
 from voxseal.protect.keys import derive
 
 CHUNK_BYTES = 1 << 20
-_TAG_BYTES = 16
+TAG_BYTES = 16
 
 
-def encrypt(file: BinaryIO, secret: bytes, digest: bytes) -> Iterator[bytes]:
-    """Yield the rest of a buffered `file`, encrypted for the header with this `digest`."""
+def encrypt(file: Readable, secret: bytes, digest: bytes) -> Iterator[bytes]:
+    """Yield the rest of `file`, encrypted for the header with this `digest`."""
     cipher = _cipher(secret, digest)
     for nonce, chunk in _chunks(file, CHUNK_BYTES):
         yield cipher.encrypt(nonce, chunk, None)
 
 
-def decrypt(file: BinaryIO, secret: bytes, digest: bytes) -> Iterator[bytes]:
+def decrypt(file: Readable, secret: bytes, digest: bytes) -> Iterator[bytes]:
     """Yield the content. It is known to be whole only once the iterator ends without error."""
     cipher = _cipher(secret, digest)
-    for nonce, chunk in _chunks(file, CHUNK_BYTES + _TAG_BYTES):
+    for nonce, chunk in _chunks(file, CHUNK_BYTES + TAG_BYTES):
         try:
             yield cipher.decrypt(nonce, chunk, None)
         except InvalidTag:
@@ -40,7 +39,7 @@ def _cipher(secret: bytes, digest: bytes) -> AESGCM:
     return AESGCM(derive(secret, "lock/content", salt=digest))
 
 
-def _chunks(file: BinaryIO, size: int) -> Iterator[tuple[bytes, bytes]]:
+def _chunks(file: Readable, size: int) -> Iterator[tuple[bytes, bytes]]:
     for number in count():
         chunk = file.read(size)
         last = len(chunk) < size

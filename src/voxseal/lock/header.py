@@ -13,7 +13,7 @@ import hashlib
 import json
 import struct
 from dataclasses import asdict, dataclass, field
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 
@@ -30,6 +30,11 @@ _SIZES = struct.Struct(">HII")
 _MOST_FIELD_BYTES = 1 << 17
 _MOST_MODEL_BYTES = 1 << 30
 _ALGORITHMS = {"code": "polar", "cipher": "aes-256-gcm-stream"}
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes:
+        """`size` bytes, or fewer only at the end."""
 
 
 class UnlockError(VoxsealError):
@@ -71,7 +76,7 @@ def write_header(header: Header, file: BinaryIO) -> bytes:
     return digest
 
 
-def read_header(file: BinaryIO, name: str) -> tuple[Header, bytes]:
+def read_header(file: Readable, name: str) -> tuple[Header, bytes]:
     """Read a header and its digest, and leave `file` at the start of the content."""
     if file.read(len(_MAGIC)) != _MAGIC:
         raise DamagedError(f"{name} was not locked by voxseal, or its start is damaged.")

@@ -50,6 +50,15 @@ def dump_trained(model: TrainedModel) -> bytes:
     branches = [_dump_branch(each, arrays, f"{at}.") for at, each in enumerate(model.branches)]
     settings = {"branches": branches, "prior": model.prior and model.prior.to_dict()}
     arrays["settings"] = np.frombuffer(json.dumps(settings, sort_keys=True).encode(), np.uint8)
+    return _pack(arrays)
+
+
+def without_speakers(archive: bytes) -> bytes:
+    """The file of the same model, less the hashes of its training speakers' labels."""
+    return _pack(load(archive[_HEADER.size :]) | {"speakers": np.empty(0, dtype=np.uint64)})
+
+
+def _pack(arrays: Arrays) -> bytes:
     body = save({key: np.ascontiguousarray(array) for key, array in arrays.items()})
     return _HEADER.pack(_SIGNATURE, FORMAT, hashlib.sha256(body).digest()) + body
 

@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 from voxseal.errors import SettingError
 from voxseal.protect.keys import KEY_BYTES
 
+MIN_PASSWORD_CHARACTERS = 12
 _BOUNDS = {"mebibytes": (8, 1024), "passes": (1, 10), "lanes": (1, 8)}
 
 
@@ -33,6 +34,15 @@ def password_bytes(password: str) -> bytes:
     if not password.strip():
         raise SettingError("The password is empty. A voice alone is too easy to guess.")
     return unicodedata.normalize("NFC", password).encode(errors="surrogatepass")
+
+
+def check_new_password(password: str) -> None:
+    """Refuse a password that is too short to lock with. A password of any length may open."""
+    if len(password_bytes(password).decode(errors="surrogatepass")) < MIN_PASSWORD_CHARACTERS:
+        raise SettingError(
+            f"A new lock needs a password of {MIN_PASSWORD_CHARACTERS} characters or more, since "
+            "its secrecy rests on the password. Use several unrelated words, or a key file."
+        )
 
 
 def stretch(password: str, salt: bytes, cost: PasswordCost) -> bytes:
