@@ -18,7 +18,7 @@ from voxseal.evaluation.analysis import Embedder, Outcome
 from voxseal.evaluation.corpus import Clip, Corpus
 from voxseal.evaluation.plan import Reference
 from voxseal.evaluation.vectors import SAVED_VERSION
-from voxseal.files import PathLike, staged_path
+from voxseal.files import PathLike, atomic_write, expand_home
 from voxseal.models.base import SpeakerModel
 from voxseal.recognition.analysed import Band
 from voxseal.recognition.enrolment import Voice
@@ -91,9 +91,9 @@ def vector_writer(
     if Path(path).suffix.lower() != ".npz":
         raise SettingError(f"Vectors are saved with their labels, so {path} must end in .npz.")
     with (
-        staged_path(path, overwrite=overwrite, private=True) as staged,
-        tempfile.TemporaryFile(dir=staged.parent) as vectors,
-        tempfile.TemporaryFile(dir=staged.parent) as narrowed,
+        atomic_write(path, overwrite=overwrite, private=True) as file,
+        tempfile.TemporaryFile(dir=expand_home(path).resolve().parent) as vectors,
+        tempfile.TemporaryFile(dir=expand_home(path).resolve().parent) as narrowed,
     ):
         spools = {"vectors": _Spool(vectors), "narrowed": _Spool(narrowed)}
         recorder = _Recorder(embedder, **spools)
@@ -109,8 +109,7 @@ def vector_writer(
         }
         names = ("speakers", "sessions", "roles", "names")
         labels: Any = dict(zip(names, zip(*recorder.labels, strict=True), strict=True))
-        with staged.open("wb") as file:
-            np.savez_compressed(file, voxseal=json.dumps(details), **labels)
-        with zipfile.ZipFile(staged, "a") as archive:
+        np.savez_compressed(file, voxseal=json.dumps(details), **labels)
+        with zipfile.ZipFile(file, "a") as archive:
             for name, spool in spools.items():
                 spool.add_to(archive, name, model.dimension)

@@ -8,12 +8,12 @@ import numpy as np
 
 from voxseal.errors import FileError
 from voxseal.evaluation.figures import System
-from voxseal.files import PathLike, atomic_write
+from voxseal.files import PathLike, atomic_write, expand_home
 
 
 def check_score_folder(folder: PathLike, *, overwrite: bool = False) -> None:
     """Find out before long work whether `write_scores` could finish."""
-    path = Path(folder)
+    path = expand_home(folder)
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
