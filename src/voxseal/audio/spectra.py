@@ -5,11 +5,11 @@ instruction. That makes a plain FFT several times faster than a library's, frame
 """
 
 import numpy as np
-from numba import njit
 
 from voxseal.arrays import Floats
 from voxseal.audio.energy import HOP
 from voxseal.audio.filterbank import FFT_SIZE, FRAME, PREEMPHASIS, frames_of
+from voxseal.kernels import kernel
 
 _COLUMNS = 96
 _ROW = _COLUMNS + 8  # Rows that lie a power of two apart would compete for the cache.
@@ -18,7 +18,7 @@ _ROOTS = np.exp(-2j * np.pi * np.arange(FFT_SIZE) / FFT_SIZE).astype(np.complex6
 # A radix-4 FFT done in place leaves each bin at its number with the base-4 digits reversed.
 _PLACES = np.arange(_HALF).reshape(4, 4, 4, 4).T.ravel()
 
-_kernel = njit(cache=True, nogil=True, fastmath={"contract"})
+_kernel = kernel(fastmath={"contract"})
 
 
 def band_energies(samples: Floats, taper: Floats, weights: Floats) -> Floats:

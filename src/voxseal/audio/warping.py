@@ -5,11 +5,11 @@ from statistics import NormalDist
 from typing import TypeAlias
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from voxseal.arrays import Floats
 from voxseal.errors import SettingError
+from voxseal.kernels import kernel
 
 WINDOW = 301
 """Frames in 3 s, and one more so that the window has a centre."""
@@ -44,7 +44,7 @@ def _quantiles(window: int) -> Floats:
     return np.array(list(map(NormalDist().inv_cdf, shares.tolist())), dtype=np.float32)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _warp_columns(columns: Floats, window: int, quantiles: Floats, warped: Floats) -> None:
     frames = columns.shape[1]
     first, last = window // 2, frames - window + window // 2
@@ -62,7 +62,7 @@ def _warp_columns(columns: Floats, window: int, quantiles: Floats, warped: Float
 # Both counts run across frames in their middle loop, which compiles to vector instructions.
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _count_fixed(values: Floats, others: Floats, counts: Counts) -> None:
     """Add 2 for each of `others` that is below a value, and 1 for each that equals it."""
     for other in others:
@@ -70,7 +70,7 @@ def _count_fixed(values: Floats, others: Floats, counts: Counts) -> None:
             counts[at] = _add(counts[at], other, values[at])
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _count_sliding(values: Floats, column: Floats, window: int, counts: Counts) -> None:
     """The same, where the others of `values[at]` are `column[at : at + window]`."""
     whole = window - window % _STRIDE
@@ -87,6 +87,6 @@ def _count_sliding(values: Floats, column: Floats, window: int, counts: Counts) 
             counts[at] = _add(counts[at], others[at], values[at])
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _add(count: np.int32, other: float, value: float) -> np.int32:
     return np.int32(np.int32(count + np.int32(other < value)) + np.int32(other <= value))

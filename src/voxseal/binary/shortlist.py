@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.extending import intrinsic
 
 from voxseal.arrays import Integers, Words
+from voxseal.kernels import kernel
 
 _LINE = 8  # Words in a cache line. A fixed count lets the compiler unroll the inner loop.
 
@@ -18,7 +18,7 @@ def _typed_popcount(_context: Any, word: Any) -> Any:
 _popcount: Any = intrinsic(_typed_popcount)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def shortlist(probes: Words, rows: Words, count: int) -> Integers:
     """The `count` rows with the fewest bits that differ from `probes`, in one pass over them."""
     width = rows.shape[1]

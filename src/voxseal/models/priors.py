@@ -5,10 +5,10 @@ import json
 from pathlib import Path
 
 import numpy as np
-from platformdirs import user_data_path
 
-from voxseal.errors import ModelError
+from voxseal.errors import FileError, ModelError
 from voxseal.files import PathLike, atomic_write
+from voxseal.folders import user_folder
 from voxseal.models.base import SpeakerModel, same_fingerprint
 from voxseal.models.prior import Prior
 
@@ -18,14 +18,16 @@ _FORMAT = 1
 
 
 def _calibrated_folder() -> Path:
-    return user_data_path("voxseal", appauthor=False) / "priors"
+    return user_folder("data") / "priors"
 
 
 def find_prior(model: SpeakerModel) -> Prior | None:
     """The prior that the user calibrated last for `model`, its own, or one that voxseal ships."""
-    calibrated = sorted(
-        _calibrated_folder().glob(f"*{_SUFFIX}"), key=lambda path: -path.stat().st_mtime_ns
-    )
+    try:
+        paths = list(_calibrated_folder().glob(f"*{_SUFFIX}"))
+    except (FileError, PermissionError):  # No home, or another user's.
+        paths = []
+    calibrated = sorted(paths, key=lambda path: -path.stat().st_mtime_ns)
     return (
         _first_match(calibrated, model)
         or model.prior

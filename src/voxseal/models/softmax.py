@@ -1,9 +1,9 @@
 """The one step of EM that is not a matrix product, compiled for training."""
 
 import numpy as np
-from numba import njit
 
 from voxseal.arrays import Floats
+from voxseal.kernels import kernel
 from voxseal.models.mixture import LEAST_LOG_SHARE
 
 _LOG2_E = np.float32(np.log2(np.e))
@@ -15,7 +15,7 @@ _SERIES = tuple(
 )
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def exponentiate(scores: Floats) -> tuple[Floats, Floats]:
     """As `voxseal.models.mixture.exponentiate`, in two sweeps and not five."""
     c0, c1, c2, c3, c4, c5 = _SERIES

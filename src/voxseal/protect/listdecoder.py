@@ -8,10 +8,10 @@ the tree notes which column every survivor came from, and reads through that not
 """
 
 import numpy as np
-from numba import njit
 
 from voxseal.arrays import Doubles, Flags, Floats, Integers
 from voxseal.errors import SettingError
+from voxseal.kernels import kernel
 
 LIST_SIZE = 8
 
@@ -35,7 +35,7 @@ def list_decode(values: Floats, frozen: Flags, *, list_size: int = LIST_SIZE) ->
     return words.T[order[np.isfinite(penalties[order])]]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _decode(values: Floats, free_before: Integers, paths: int) -> tuple[Flags, Doubles]:
     bits = len(values)
     depth = int(np.log2(bits) + 0.5)
@@ -82,7 +82,7 @@ def _decode(values: Floats, free_before: Integers, paths: int) -> tuple[Flags, D
         start += 1 << level
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(inline="always")
 def _believe_left(beliefs: Floats, size: int) -> None:
     """The belief in the sum of two bits is as weak as the weaker of them."""
     for row in range(size, 2 * size):
@@ -91,7 +91,7 @@ def _believe_left(beliefs: Floats, size: int) -> None:
             beliefs[row, path] = max(min(first, second), -max(first, second))
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(inline="always")
 def _believe_right(beliefs: Floats, words: Flags, left: int, size: int, origin: Integers) -> None:
     """Once the sum of two bits is decided, both speak of the second."""
     for path in range(len(origin)):
@@ -102,7 +102,7 @@ def _believe_right(beliefs: Floats, words: Flags, left: int, size: int, origin: 
             beliefs[size + row, path] = second + sign * first
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(inline="always")
 def _price(beliefs: Floats, size: int, penalties: Doubles, costs: Doubles) -> None:
     """Each path's penalty if the node's bits are all zeros, and next to it if all ones."""
     for path in range(len(penalties)):
@@ -113,7 +113,7 @@ def _price(beliefs: Floats, size: int, penalties: Doubles, costs: Doubles) -> No
         costs[2 * path], costs[2 * path + 1] = zeros, ones
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(inline="always")
 def _keep_cheapest(costs: Doubles, survivors: Integers) -> None:
     """An insertion sort that drops whatever falls off the end."""
     kept = len(survivors)
@@ -127,7 +127,7 @@ def _keep_cheapest(costs: Doubles, survivors: Integers) -> None:
             survivors[place] = candidate
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel(inline="always")
 def _join(words: Flags, left: int, size: int, origin: Integers, spare: Doubles) -> None:
     """Turn the codewords of two sibling nodes into their parent's, in place."""
     for row in range(left, left + size):

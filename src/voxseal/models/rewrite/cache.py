@@ -30,11 +30,18 @@ class Entry(NamedTuple):
     graph: bytes
 
 
-def entry_path(model_digest: bytes, form: str) -> Path:
-    """Where the entry is for a file's contents, this runtime and this kind of processor."""
+def entry_path(model_digest: bytes, form: str) -> Path | None:
+    """Where the entry is for a file's contents, this runtime and this kind of processor.
+
+    None if the user has no cache folder.
+    """
+    try:
+        folder = models_folder()
+    except FileError:
+        return None
     processor = platform.machine(), np.show_config("dicts").get("SIMD Extensions")
     setting = repr((_RECIPE, runtime().__version__, processor)).encode()
-    return models_folder() / f"{hashlib.sha256(model_digest + setting).hexdigest()[:32]}.{form}"
+    return folder / f"{hashlib.sha256(model_digest + setting).hexdigest()[:32]}.{form}"
 
 
 def read_entry(path: Path) -> Entry | None:
