@@ -1,10 +1,13 @@
 import hashlib
 import json
 import socket
+import struct
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -14,36 +17,57 @@ from typer.testing import CliRunner
 from tests.command import voxseal
 from voxseal.cli.app import build_app
 from voxseal.errors import FileError, ModelError
-from voxseal.models import hub
+from voxseal.models import download, hub
 
 CONTENT = bytes(range(256)) * 1_000
+PINNED = replace(hub.CAMPPLUS, size=len(CONTENT), sha256=hashlib.sha256(CONTENT).hexdigest())
 REMEDIES = r"--model PATH.*--model gmm"
 
 
 class Hub(BaseHTTPRequestHandler):
-    """Redirects to its storage as the real hub does, and then behaves as the server says."""
+    """HEAD is the hub, which redirects, and GET is its storage. Each works off its `faults`."""
+
+    def fault(self):
+        self.server.requests.append((self.command, self.path, self.headers))
+        faults = self.server.faults[self.command]
+        return faults.pop(0) if faults else None
+
+    def do_HEAD(self):
+        fault = self.fault()
+        if fault == "silent":
+            return self.server.finished.wait()
+        headers = {
+            "Location": f"http://localhost:{self.server.server_port}/storage?signature=secret",
+            "X-Repo-Commit": PINNED.revision,
+            "X-Linked-Etag": PINNED.sha256,
+            "X-Linked-Size": PINNED.size,
+        }
+        return self.answer(fault or 302, 0, {} if fault else headers)
 
     def do_GET(self):
-        self.server.requests.append((self.path, dict(self.headers)))
-        behaviour = self.server.behaviour
-        if self.path != "/storage":
-            return self.answer(302, 0, Location="/storage")
-        if behaviour == "silent":
-            return self.server.finished.wait()
-        if isinstance(behaviour, int):
-            return self.answer(behaviour, 0)
-        self.answer(200, 10**12 if behaviour == "endless" else len(CONTENT))
+        fault = self.fault()
+        if isinstance(fault, int):
+            return self.answer(fault, 0, {})
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        body = (CONTENT[::-1] if fault == "altered" else CONTENT)[start:]
+        part = {"Content-Range": f"bytes {start}-{PINNED.size - 1}/{PINNED.size}"} if start else {}
+        self.answer(206 if start else 200, 10**12 if fault == "endless" else len(body), part)
         with suppress(OSError):
-            return self.send_body(behaviour)
+            return self.send_body(body, fault)
 
-    def send_body(self, behaviour):
-        whole = {"good": CONTENT, "altered": CONTENT[::-1]}
-        self.wfile.write(whole.get(behaviour, CONTENT[:100_000]))
-        more = {"stalled": b"", "trickle": b"x", "endless": CONTENT}
-        while behaviour in more and not self.server.finished.wait(0.02):
-            self.wfile.write(more[behaviour])
+    def send_body(self, body, fault):
+        most = len(body) * 9 // 10
+        self.wfile.write(body[:most])
+        if fault == "reset":
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.connection.close()
+        self.server.finished.wait({"pause": 6, "silent": None}.get(fault, 0))
+        if fault not in ("cut", "reset"):
+            self.wfile.write(body[most:])
+        while fault == "endless":
+            self.wfile.write(body)
 
-    def answer(self, status, length, **headers):
+    def answer(self, status, length, headers):
         self.send_response(status)
         for name, value in {"Content-Length": length, **headers}.items():
             self.send_header(name, value)
@@ -62,16 +86,27 @@ def point_at(monkeypatch, port):
 
 
 @pytest.fixture(autouse=True)
-def server(tmp_path, monkeypatch):
+def _empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)  # It was imported before us.
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """A mock of the hub. The client's waits are noted in `waits`, and not waited."""
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("HF_TOKEN", "made-up")
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(hub, "SIZE", len(CONTENT))
-    monkeypatch.setattr(hub, "SHA256", hashlib.sha256(CONTENT).hexdigest())
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10**9)
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", constants.DEFAULT_DOWNLOAD_TIMEOUT)
+    monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 10_000)
+    monkeypatch.setattr(hub, "CAMPPLUS", PINNED)
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.behaviour, server.requests, server.finished = "good", [], threading.Event()
+        server.faults, server.requests, server.waits = {"HEAD": [], "GET": []}, [], []
+        server.finished = threading.Event()
+        monkeypatch.setattr(time, "sleep", server.waits.append)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         point_at(monkeypatch, server.server_port)
         yield server
@@ -79,68 +114,115 @@ def server(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_it_is_downloaded_once_from_the_pinned_revision(server):
+def headers_of(server, method):
+    return [headers for command, _, headers in server.requests if command == method]
+
+
+def test_a_file_comes_from_the_real_hub():
+    pinned = download.PinnedFile(
+        name="tokenizer",
+        repository="Xenova/whisper-tiny",
+        revision="5332fcc35e32a33b86612b9a57a89be7906102b1",
+        file_name="tokenizer.json",
+        size=2_480_466,
+        sha256="27fc476bfe7f17299480be2273fc0608e4d5a99aba2ab5dec5374b4482d1a566",
+        remedy="This test needs huggingface.co.",
+    )
+    steps = []
+    path = hub.cached_path(pinned, progress=lambda *step: steps.append(step))
+    assert "<|startoftranscript|>" in path.read_text("utf-8")
+    assert (steps[-1], list(path.parent.iterdir())) == ((pinned.size, pinned.size), [path])
+
+
+def test_it_is_downloaded_once_from_the_pinned_revision(server, capfd):
     steps = []
     path = hub.campplus_path(progress=lambda *step: steps.append(step))
     assert path.read_bytes() == CONTENT
-    assert steps[-1] == (len(CONTENT), len(CONTENT))
+    assert (steps[0], steps[-1]) == ((10_000, len(CONTENT)), (len(CONTENT), len(CONTENT)))
     assert hub.campplus_path() == hub.campplus_path(download=False) == hub.fetch_campplus() == path
-    assert [address for address, _ in server.requests] == [
-        f"/{hub.REPOSITORY}/resolve/{hub.REVISION}/{hub.FILE_NAME}",
-        "/storage",
-    ]
+    assert {address for command, address, _ in server.requests if command == "HEAD"} == {
+        f"/{PINNED.repository}/resolve/{PINNED.revision}/{PINNED.file_name}"
+    }
+    assert (len(headers_of(server, "GET")), list(path.parent.iterdir())) == (1, [path])
+    assert capfd.readouterr() == ("", "")
 
 
-def test_the_request_carries_no_token_and_no_description_of_the_machine(server, monkeypatch):
-    monkeypatch.setenv("HF_TOKEN", "made-up")
+def test_the_token_goes_to_the_hub_alone_and_the_machine_is_not_described(server):
     hub.campplus_path()
-    for _, headers in server.requests:
-        assert "made-up" not in str(headers)
-        assert ";" not in headers["User-Agent"]
+    assert {each["Authorization"] for each in headers_of(server, "HEAD")} == {"Bearer made-up"}
+    assert {each["Authorization"] for each in headers_of(server, "GET")} == {None}
+    assert {headers["User-Agent"] for *_, headers in server.requests} == {"voxseal"}
 
 
-def test_later_use_does_not_import_the_client():
-    hub.campplus_path()
-    script = f"""
+def test_the_first_releases_download_is_used_without_importing_the_client(tmp_path):
+    path = tmp_path / "cache/voxseal/models/campplus-aa3cfc16963a.onnx"
+    path.parent.mkdir(parents=True)
+    path.write_bytes(bytes(28_281_164))
+    script = """
 import sys
-from voxseal.models import hub
-hub.SIZE, hub.SHA256 = {hub.SIZE}, {hub.SHA256!r}
-print(hub.campplus_path().is_file(), "huggingface_hub" in sys.modules)
+from voxseal.models.hub import campplus_path
+print(campplus_path(), "huggingface_hub" in sys.modules)
 """
-    assert subprocess.check_output([sys.executable, "-c", script]) == b"True False\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == f"{path} False\n"
 
 
 @pytest.mark.parametrize(
-    ("behaviour", "cause"),
+    ("method", "faults"),
     [
-        (403, "status 403"),
-        (503, "status 503"),
-        ("altered", "SHA-256"),
-        ("endless", "SHA-256"),
-        ("cut", "closed"),
-        ("silent", "timed out"),
-        ("stalled", "timed out"),
-        ("trickle", "stalled"),
+        *((method, [status] * 3) for method in ("HEAD", "GET") for status in (429, 503)),
+        ("GET", ["pause"]),
+        ("GET", ["reset"]),
+    ],
+    ids=str,
+)
+def test_a_passing_fault_is_survived(server, method, faults):
+    server.faults[method] += faults
+    assert hub.campplus_path().read_bytes() == CONTENT
+    assert not server.faults[method]
+
+
+@pytest.mark.parametrize("fault", ["cut", "silent"])
+def test_a_transfer_that_stops_at_90_percent_is_resumed(server, monkeypatch, fault):
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 1)
+    server.faults["GET"] = [fault]
+    assert hub.campplus_path().read_bytes() == CONTENT
+    assert headers_of(server, "GET")[1]["Range"] == "bytes=230000-"
+
+
+@pytest.mark.parametrize(
+    ("method", "fault", "cause", "most_seconds"),
+    [
+        ("HEAD", 401, "status 401.*HF_TOKEN", 0),
+        ("HEAD", 403, "status 403", 0),
+        ("HEAD", 404, "status 404", 0),
+        ("HEAD", "silent", "timed out", 0),
+        ("HEAD", 503, "status 503", 23),
+        ("GET", 403, "status 403", 0),
+        ("GET", 503, "status 503", 7),
+        ("GET", "altered", "SHA-256", 0),
+        ("GET", "endless", "more than the pinned size", 0),
     ],
 )
-def test_a_failure_names_its_cause_and_leaves_nothing(server, monkeypatch, behaviour, cause):
-    if cause in ("timed out", "stalled"):
-        monkeypatch.setattr(hub, "_PATIENCE_SECONDS", 1.0)
-    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 10**9)
-    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 10**9)
-    server.behaviour = behaviour
-    with pytest.raises(ModelError, match=f"{cause}.*{REMEDIES}"):
+def test_a_failure_names_its_cause_and_leaves_nothing(
+    server, monkeypatch, method, fault, cause, most_seconds
+):
+    if fault == "silent":
+        monkeypatch.setattr(download, "_FIRST_ANSWER_SECONDS", 0.3)
+    server.faults[method] = [fault] * 100
+    with pytest.raises(ModelError, match=f"{cause}.*{REMEDIES}") as refusal:
         hub.campplus_path()
-    assert len(server.requests) <= 2
+    assert not any(secret in str(refusal.value) for secret in ("made-up", "secret"))
+    assert sum(server.waits) <= most_seconds
     assert not list(hub.models_folder().iterdir())
 
 
-def test_a_refused_connection_is_an_error(monkeypatch):
+def test_a_refused_connection_fails_at_once(server, monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         point_at(monkeypatch, deaf.getsockname()[1])
         with pytest.raises(ModelError, match=f"refused.*{REMEDIES}"):
             hub.campplus_path()
+    assert not server.waits
 
 
 def test_no_request_is_made_if_it_is_forbidden_or_useless(server, tmp_path, monkeypatch):
@@ -153,10 +235,11 @@ def test_no_request_is_made_if_it_is_forbidden_or_useless(server, tmp_path, monk
     with pytest.raises(ModelError, match=f"cannot be saved.*{REMEDIES}"):
         hub.campplus_path()
     offline = voxseal("fetch-model", "--out", tmp_path / "m", env={"HF_HUB_OFFLINE": 1})
-    assert "offline mode" in offline.stderr
+    assert all(words in offline.stderr for words in ("offline mode", "--model gmm"))
     assert (server.requests, (tmp_path / "mine").read_text()) == ([], "keep")
 
 
+@pytest.mark.usefixtures("server")
 def test_a_damaged_download_is_replaced():
     path = hub.campplus_path()
     path.write_bytes(CONTENT[:-1])
@@ -173,15 +256,17 @@ def test_the_command_saves_a_copy(server, tmp_path):
     out = tmp_path / "image/campplus.onnx"
     assert fetch("--out", str(out)) == str(out)
     assert (out.read_bytes(), hub.models_folder().exists()) == (CONTENT, False)
+    assert list(out.parent.iterdir()) == [out]
     assert fetch() == str(hub.campplus_path(download=False))
-    server.behaviour = 403
+    server.faults["HEAD"] = [403] * 100
     out.write_text("old")
     fetch("--out", str(out), "--force")
     assert out.read_bytes() == CONTENT
 
 
-def test_the_command_fails_with_the_remedies(server):
-    server.behaviour = 403
+def test_the_command_asks_only_for_the_file_and_fails_with_the_remedies(server, monkeypatch):
+    monkeypatch.delenv("HF_HUB_DISABLE_TELEMETRY", raising=False)
+    server.faults["HEAD"] = [403] * 100
     result = voxseal("fetch-model")
-    assert (result.returncode, result.stdout) == (2, "")
+    assert (result.returncode, result.stdout, headers_of(server, "GET")) == (2, "", [])
     assert all(words in result.stderr for words in ("status 403", "--model gmm", "--model PATH"))

@@ -18,8 +18,10 @@ def fetch_model_command(
     as_json: JsonOption = False,
 ) -> None:
     """Download the default model, campplus, for use without a network."""
-    from voxseal.models.hub import SHA256, fetch_campplus
+    from voxseal.models.hub import CAMPPLUS, fetch_campplus
 
     with progress_bar("Downloading campplus") as progress:
         path = fetch_campplus(out, overwrite=force, progress=progress)
-    say_result({"path": str(path), "sha256": SHA256}, f"campplus is at {path}", as_json=as_json)
+    say_result(
+        {"path": str(path), "sha256": CAMPPLUS.sha256}, f"campplus is at {path}", as_json=as_json
+    )
