@@ -3,6 +3,15 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+# As PyTorch exports it.
+_POOLING = {
+    "kernel_shape": [100],
+    "strides": [100],
+    "pads": [0, 0],
+    "ceil_mode": 1,
+    "count_include_pad": 1,
+}
+
 
 class _Builder:
     def __init__(self, seed):
@@ -54,6 +63,14 @@ def spread_network(source="x", result="embedding", *, shape=("B", "T", 80), scal
     return add.model(source, result, shape, metadata)
 
 
+def pooling_network(**changes):
+    """Its vector is each band's mean square in the last window of CAM++'s pooling, plus one."""
+    add = _Builder(0)
+    squares = add("Transpose", add("Mul", "x", "x"), perm=[0, 2, 1])
+    add("Add", add("Gather", add("AveragePool", squares, **_POOLING | changes), -1, axis=2), 1.0)
+    return add.model("x", "embedding", ["B", "T", 80], {})
+
+
 def small_camplus(seed=0, *, negated=False):
     """CAM++ with few, narrow layers, and with other shape plumbing than PyTorch's exporter's."""
     add = _Builder(seed)
@@ -83,7 +100,7 @@ def small_camplus(seed=0, *, negated=False):
 
 def _masked_layer(add, x, width, gap):
     hidden = add("Relu", add.conv(add("Relu", add.norm(x, width)), width, 32, 1))
-    pooled = add("AveragePool", hidden, kernel_shape=[100], strides=[100], ceil_mode=1)
+    pooled = add("AveragePool", hidden, **_POOLING)
     frames = add("Gather", add("Shape", hidden), 2)
     segments = add("Gather", pooled, add("Div", add("Range", 0, frames, 1), 100), axis=2)
     context = add("Add", add("ReduceMean", hidden, axes=[2]), segments)

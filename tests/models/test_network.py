@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from tests.clips import probe_clip, samples_of
-from tests.networks import saved, small_camplus, spread_network
+from tests.networks import pooling_network, saved, small_camplus, spread_network
 from voxseal.errors import ModelError, SettingError
 from voxseal.models.base import SpeakerModel, same_fingerprint
 from voxseal.models.network import load_network
@@ -63,8 +63,9 @@ def test_the_fingerprint_follows_what_is_computed(tmp_path):
     ("content", "cause"),
     [
         (b"", "not empty"),
-        (b"<html>Sign in</html>", "onnxruntime cannot load it"),
-        (spread_network().SerializeToString()[:90], "onnxruntime cannot load it"),
+        (b"<html>Sign in</html>", "not an ONNX file"),
+        (spread_network().SerializeToString()[:90], "it is damaged"),
+        (onnx.ModelProto(ir_version=7), "onnxruntime cannot load it"),
         (spread_network(shape=("B", 80, "T")), r"one input \[batch, frames, 80\], not x"),
         (spread_network(shape=("B", "T", 40)), "one input"),
         (spread_network(shape=("B", 198, 80)), "one input"),
@@ -102,6 +103,46 @@ def test_a_model_cannot_name_other_files(tmp_path, monkeypatch, plain):
     assert (tmp_path / "weights").stat().st_size
     with pytest.raises(ModelError, match="external data"):
         load_network("m.onnx", name="m", form="plain" if plain else "float")
+
+
+@pytest.mark.parametrize("place", ["attribute", "branch", "function", "sparse"])
+def test_other_files_are_found_wherever_a_tensor_can_be(tmp_path, place):
+    tensor = onnx.numpy_helper.from_array(np.ones(3, dtype=np.float32), "outside")
+    onnx.external_data_helper.set_external_data(tensor, "weights")
+    node, model = onnx.helper.make_node("Constant", [], ["c"], value=tensor), spread_network()
+    if place == "sparse":
+        model.graph.sparse_initializer.add(values=tensor)
+    elif place == "function":
+        model.functions.add(node=[node])
+    elif place == "branch":
+        model.graph.node.add(op_type="If").attribute.add(g=onnx.GraphProto(node=[node]))
+    else:
+        model.graph.node.append(node)
+    with pytest.raises(ModelError, match="external data"):
+        load_network(saved(model, tmp_path / "m"), name="m")
+
+
+def test_the_word_location_is_not_external_data(tmp_path):
+    model = spread_network(location="Hangzhou")
+    assert load_network(saved(model, tmp_path / "m"), name="m").dimension == 80
+
+
+@pytest.mark.parametrize(
+    ("frames", "changes", "taken", "divisor"),
+    [
+        (98, {}, 98, 98),
+        (200, {}, 100, 100),
+        (201, {}, 1, 1),
+        (350, {}, 50, 50),
+        (160, {"pads": [20, 20]}, 80, 100),  # Real padding still counts.
+    ],
+)
+def test_pooling_divides_by_the_frames_that_are_there(tmp_path, frames, changes, taken, divisor):
+    """onnxruntime before 1.29 gets this wrong on the file as it is exported."""
+    model = load_network(saved(pooling_network(**changes), tmp_path / "m"), name="m")
+    speech = np.resize(samples_of(probe_clip("john")), 240 + 160 * frames)
+    expected = 1 + np.square(model.extractor.features(speech)[0, -taken:]).sum(axis=0) / divisor
+    np.testing.assert_allclose(model.embed(speech), expected / np.linalg.norm(expected), atol=1e-5)
 
 
 def test_a_misspelt_choice_of_path_is_refused(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from tests.clips import probe_clip, samples_of
 from tests.networks import saved, small_camplus, spread_network
 from voxseal.audio.channels import read_speech
 from voxseal.audio.degrade import telephone
+from voxseal.audio.runtime import runtime, runtime_version
 from voxseal.audio.speech import seconds
 from voxseal.models.hub import models_folder
 from voxseal.models.network import load_network
@@ -22,12 +23,13 @@ from voxseal.models.rewrite.rounding import round_weights
 from voxseal.recognition.probe import MIN_PROBE_SECONDS
 
 SPEECH = samples_of(probe_clip("cori", 2))
+COPY = "int8" if runtime_version() >= (1, 29) else "float"
 
 
 @pytest.fixture(autouse=True)
 def _empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setenv("VOXSEAL_NETWORK", "int8")
+    monkeypatch.setenv("VOXSEAL_NETWORK", COPY)
     monkeypatch.setattr(prepare, "_LEAST_GAIN", 0)  # No test may depend on the clock.
 
 
@@ -68,7 +70,7 @@ def test_rounding_beats_the_nearest_whole_number_on_unseen_inputs():
 
 def test_the_copy_follows_the_plain_graph_and_keeps_its_fingerprint(small):
     plain, copy = load(small, form="plain"), load(small)
-    assert (plain.form, copy.form, copy.dimension) == ("plain", "int8", 24)
+    assert (plain.form, copy.form, copy.dimension) == ("plain", COPY, 24)
     assert np.array_equal(copy.fingerprint, plain.fingerprint)
     for frames in (80, 199, 200, 201, 203, 401, 1_234):
         speech = np.resize(SPEECH, 240 + 160 * frames)
@@ -118,7 +120,8 @@ def test_the_plain_graph_is_kept_and_the_choice_remembered(tmp_path, monkeypatch
     if reason == "not faster":
         monkeypatch.setattr(prepare, "_LEAST_GAIN", np.inf)
     if reason == "cannot be written":
-        monkeypatch.setattr(prepare, "write_integers", lambda *_: np.ones(2) + np.ones(3))
+        for writer in ("write_integers", "write_floats"):
+            monkeypatch.setattr(prepare, writer, lambda *_: np.ones(2) + np.ones(3))
     path = saved(model, tmp_path / "m")
     assert [load(path).form, load(path).form, notices(caplog)] == ["plain", "plain", 1]
 
@@ -135,9 +138,15 @@ def test_nothing_is_prepared_where_it_cannot_be_kept(small, monkeypatch, caplog)
 
 
 def test_the_variable_selects_the_plain_graph(small, monkeypatch):
-    assert load(small).form == "int8"
+    assert load(small).form == COPY
     monkeypatch.setenv("VOXSEAL_NETWORK", "plain")
     assert load(small).form == "plain"
+
+
+def test_a_runtime_too_old_for_8_bits_gets_the_float_copy(small, monkeypatch, caplog):
+    monkeypatch.setattr(runtime(), "__version__", "1.23.2")
+    assert load(small, form="int8").form == "float"
+    assert "needs onnxruntime 1.29" in caplog.text
 
 
 def test_whoever_finishes_second_takes_the_first_choice(small, monkeypatch):
@@ -145,10 +154,10 @@ def test_whoever_finishes_second_takes_the_first_choice(small, monkeypatch):
 
     def overtaken(*_):
         monkeypatch.setattr(prepare, "prepare", original)
-        assert load(small).form == "int8"
+        assert load(small).form == COPY
 
     monkeypatch.setattr(prepare, "prepare", overtaken)
-    assert load(small).form == "int8"
+    assert load(small).form == COPY
     assert len(list(models_folder().iterdir())) == 1
 
 
@@ -176,12 +185,12 @@ from voxseal.models.network import load_network
 print(load_network(sys.argv[1], name="m").form, {"onnx", "huggingface_hub"} & set(sys.modules))
 """
     result = subprocess.run([sys.executable, "-c", script, small], capture_output=True)
-    assert (result.stdout, result.stderr) == (b"int8 set()\n", b"")
+    assert (result.stdout, result.stderr) == (f"{COPY} set()\n".encode(), b"")
 
 
 def test_campplus_agrees_on_real_speech(campplus_path, speech_folder):
     plain, copy = load(campplus_path, form="plain"), load(campplus_path)
-    assert copy.form == "int8"
+    assert copy.form == COPY
     clips = []
     for corpus in ("read-dev", "one-room", "words"):
         with (speech_folder / corpus / "manifest.csv").open() as file:
@@ -212,5 +221,5 @@ def test_another_export_of_campplus_is_recognised(campplus_path, tmp_path):
         depth[node.output[0]] = 1 + max((depth.get(name, 0) for name in node.input), default=0)
     graph.node.sort(key=lambda node: depth[node.output[0]])
     copy = load(saved(model, tmp_path / "other.onnx"))
-    assert copy.form == "int8"
+    assert copy.form == COPY
     assert copy.embed(SPEECH) @ load(campplus_path, form="plain").embed(SPEECH) > 0.995

@@ -14,6 +14,11 @@ def runtime() -> Any:
     return onnxruntime
 
 
+def runtime_version() -> tuple[int, ...]:
+    """Its major and minor version."""
+    return tuple(map(int, runtime().__version__.split(".")[:2]))
+
+
 def open_session(model: bytes, *, optimise: bool = True) -> Any:
     """Load an ONNX graph to run on whichever threads call it. It has no threads of its own."""
     onnxruntime = runtime()

@@ -1,6 +1,7 @@
 """Neural speaker models: the ONNX exports of 3D-Speaker and WeSpeaker."""
 
 import hashlib
+import logging
 import os
 import stat
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from io import BufferedReader
 from pathlib import Path
 
 from voxseal.arrays import Floats
+from voxseal.audio.runtime import runtime_version
 from voxseal.errors import ModelError, SettingError
 from voxseal.files import PathLike
 from voxseal.models.base import fingerprint_of, reference_signal
@@ -19,6 +21,9 @@ from voxseal.models.rewrite.cache import Entry, create_entry, entry_path, read_e
 
 _FORMS = ("float", "int8", "plain")
 _MAX_BYTES = 2**31  # Protocol Buffers cannot hold more.
+_INT8_RUNTIME = (1, 29)  # Earlier versions have no Max or Min of bytes.
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,19 +52,24 @@ def load_network(path: PathLike, *, name: str, form: str | None = None) -> Netwo
     form = form or os.environ.get("VOXSEAL_NETWORK") or "float"
     if form not in _FORMS:
         raise SettingError(f"VOXSEAL_NETWORK must be one of {', '.join(_FORMS)}, not {form!r}.")
+    if form == "int8" and runtime_version() < _INT8_RUNTIME:
+        _log.warning("The int8 copy needs onnxruntime %d.%d, so float is used.", *_INT8_RUNTIME)
+        form = "float"
     with _model_file(Path(path)) as file:
-        entry = None
-        if form != "plain":
-            entry = read_entry(entry_path(hashlib.file_digest(file, "sha256").digest(), form))
+        digest = hashlib.file_digest(file, "sha256").digest()
+        place = None if form == "plain" else entry_path(digest, form)
+        entry = read_entry(place) if place else None
         if entry and entry.graph:
             return _copied_model(entry, name, form)
+        from voxseal.models.onnxfile import checked_graph  # onnx is slow to import.
+
         file.seek(0)
         data = file.read()
-        model = _plain_model(data, name)
-        if form != "plain" and not entry:
-            # Hashed again, so that the entry is for these bytes even if the file has just changed.
-            place = entry_path(hashlib.sha256(data).digest(), form)
-            entry = create_entry(place, lambda: _prepared(data, model, form))
+        graph = checked_graph(data)
+        model = _plain_model(graph, name)
+        # Hashed again, so that no entry is made for other bytes if the file has just changed.
+        if place and not entry and hashlib.sha256(data).digest() == digest:
+            entry = create_entry(place, lambda: _prepared(graph, model, form))
         return _copied_model(entry, name, form) if entry and entry.graph else model
 
 
@@ -81,10 +91,6 @@ def _model_file(path: Path) -> Iterator[BufferedReader]:
 
 
 def _plain_model(data: bytes, name: str) -> NetworkModel:
-    # onnxruntime would open whatever file a tensor names under the key "location". The key
-    # follows the last byte of its length, which is 8, or 0 if the length is padded.
-    if b"\x08location" in data or b"\x00location" in data:
-        raise ModelError("its weights are in other files (external data). Save it as one file")
     extractor = Extractor.open(data)
     vector = extractor.embed(reference_signal())
     return NetworkModel(
