@@ -139,7 +139,9 @@ def test_the_word_location_is_not_external_data(tmp_path):
 )
 def test_pooling_divides_by_the_frames_that_are_there(tmp_path, frames, changes, taken, divisor):
     """onnxruntime before 1.29 gets this wrong on the file as it is exported."""
-    model = load_network(saved(pooling_network(**changes), tmp_path / "m"), name="m")
+    path = saved(pooling_network(**changes), tmp_path / "m")
+    load_network(path, name="m")
+    model = load_network(path, name="m")  # The cache now knows the file.
     speech = np.resize(samples_of(probe_clip("john")), 240 + 160 * frames)
     expected = 1 + np.square(model.extractor.features(speech)[0, -taken:]).sum(axis=0) / divisor
     np.testing.assert_allclose(model.embed(speech), expected / np.linalg.norm(expected), atol=1e-5)

@@ -21,7 +21,7 @@ from voxseal.models.rewrite.cache import Entry, create_entry, entry_path, read_e
 
 _FORMS = ("float", "int8", "plain")
 _MAX_BYTES = 2**31  # Protocol Buffers cannot hold more.
-_INT8_RUNTIME = (1, 29)  # Earlier versions have no Max or Min of bytes.
+_RECENT_RUNTIME = (1, 29)  # Earlier versions pool wrongly, and have no Max or Min of bytes.
 
 _log = logging.getLogger(__name__)
 
@@ -52,8 +52,8 @@ def load_network(path: PathLike, *, name: str, form: str | None = None) -> Netwo
     form = form or os.environ.get("VOXSEAL_NETWORK") or "float"
     if form not in _FORMS:
         raise SettingError(f"VOXSEAL_NETWORK must be one of {', '.join(_FORMS)}, not {form!r}.")
-    if form == "int8" and runtime_version() < _INT8_RUNTIME:
-        _log.warning("The int8 copy needs onnxruntime %d.%d, so float is used.", *_INT8_RUNTIME)
+    if form == "int8" and runtime_version() < _RECENT_RUNTIME:
+        _log.warning("The int8 copy needs onnxruntime %d.%d, so float is used.", *_RECENT_RUNTIME)
         form = "float"
     with _model_file(Path(path)) as file:
         digest = hashlib.file_digest(file, "sha256").digest()
@@ -61,14 +61,17 @@ def load_network(path: PathLike, *, name: str, form: str | None = None) -> Netwo
         entry = read_entry(place) if place else None
         if entry and entry.graph:
             return _copied_model(entry, name, form)
-        from voxseal.models.onnxfile import checked_graph  # onnx is slow to import.
-
         file.seek(0)
-        data = file.read()
-        graph = checked_graph(data)
+        graph = file.read()
+        # Hashed again, since an entry is for other bytes if the file has just changed.
+        unchanged = hashlib.sha256(graph).digest() == digest
+        # A file with an entry has passed the check, and a recent runtime needs no correction.
+        if not (entry and unchanged and runtime_version() >= _RECENT_RUNTIME):
+            from voxseal.models.onnxfile import checked_graph  # onnx is slow to import.
+
+            graph = checked_graph(graph)
         model = _plain_model(graph, name)
-        # Hashed again, so that no entry is made for other bytes if the file has just changed.
-        if place and not entry and hashlib.sha256(data).digest() == digest:
+        if place and not entry and unchanged:
             entry = create_entry(place, lambda: _prepared(graph, model, form))
         return _copied_model(entry, name, form) if entry and entry.graph else model
 
