@@ -195,8 +195,7 @@ def test_help_lists_every_command(run):
     assert all(name in run("--help") for name in ("enroll", "unlock", "reproduce", "token"))
 
 
-def test_a_cold_verify_with_a_network_imports_nothing_heavy(run, campplus_path, monkeypatch):
-    monkeypatch.setenv("VOXSEAL_NETWORK", "plain")
+def test_a_cold_verify_with_a_network_imports_nothing_heavy(run, campplus_path):
     run("init", "--model", campplus_path)
     run("enroll", "john", *enrolment_clips("john"))
     command = [sys.executable, "-X", "importtime", "-m", "voxseal", "verify", "john"]

@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from pyeer.eer_info import get_eer_stats
+from pyeer.eer_stats import calculate_roc, get_fmr_op
 
 from tests.browser import chromium
 from tests.clips import VOICES, encode, enrolment_clips, probe_clip, samples_of
@@ -160,7 +160,8 @@ def test_the_command_takes_a_plug_in_and_writes_what_pyeer_reads(result, saved, 
     assert printed["systems"]["mine:First,count=500"]["bits"] == 500
     assert printed["store"] == result.store.to_dict()
     scores = [np.loadtxt(tmp_path / f"out/float-{kind}.txt") for kind in ("genuine", "impostor")]
-    assert get_eer_stats(*scores).fmr0 == result.systems["float"].eer.value
+    _, fmr, fnmr = calculate_roc(*scores)
+    assert get_fmr_op(fmr, fnmr, 0)[1] == result.systems["float"].eer.value
     again = voxseal(*arguments, cwd=tmp_path)
     assert (again.returncode, again.stdout) == (2, "")
     assert "already holds scores" in again.stderr

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pyeer.eer_info import get_eer_stats
+from pyeer.eer_stats import calculate_roc, get_eer_values
 from scipy.optimize import brentq
 from scipy.stats import binomtest
 from sklearn.metrics import roc_curve
@@ -38,7 +38,8 @@ def test_rates_agree_with_scikit_learn_with_and_without_ties(seed, decimals):
 
 def test_the_eer_agrees_with_pyeer():
     genuine, impostor = overlapping(0, 2000, 5000)
-    expected = get_eer_stats(genuine, impostor).eer
+    _, fmr, fnmr = calculate_roc(genuine, impostor)
+    expected = get_eer_values(fmr, fnmr)[-1]
     assert equal_error_rate(genuine, impostor) == pytest.approx(expected, abs=5e-4)
 
 

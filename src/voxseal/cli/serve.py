@@ -123,11 +123,10 @@ def _open_or_create(
 
 def _hand_over(token: "Token", text: str, service: "Service", stack: ExitStack) -> None:
     """Output that is not a terminal is probably a log, so the token waits in a private file."""
-    from platformdirs import user_config_path
-
     from voxseal.files import atomic_write
+    from voxseal.folders import user_folder
 
-    path = user_config_path("voxseal", appauthor=False) / f"token-{token.id}"
+    path = user_folder("config") / f"token-{token.id}"
     try:
         with atomic_write(path, private=True) as file:
             file.write(f"{text}\n".encode())

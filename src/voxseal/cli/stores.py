@@ -4,10 +4,9 @@ import os
 from contextlib import closing
 from pathlib import Path
 
-from platformdirs import user_config_path, user_data_path
-
 from voxseal.cli.models import load_with_progress
 from voxseal.errors import SettingError, WrongKeyError
+from voxseal.folders import user_folder
 from voxseal.models.catalog import require_prior
 from voxseal.protect.keys import Key
 from voxseal.recognition.threshold import check_fmr
@@ -21,7 +20,7 @@ def store_location(store: str | None) -> str:
     if store == MEMORY:
         raise SettingError("A store in memory would end with this command. Give a file or a URL.")
     if not store:
-        return str(user_data_path("voxseal", appauthor=False) / "voices.db")
+        return str(user_folder("data") / "voices.db")
     return str(Path(store).expanduser()) if store.startswith("~/") else store
 
 
@@ -29,7 +28,7 @@ def default_key_file(location: str) -> Path:
     """A store and its copies have their own, so that a rotation locks out no other store."""
     with closing(Database(location)) as database:
         name = f"{store_id(database).hex()}.key"
-    return user_config_path("voxseal", appauthor=False, roaming=True) / "keys" / name
+    return user_folder("config", roaming=True) / "keys" / name
 
 
 def key_from_environment() -> Key | None:

@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
@@ -112,7 +113,8 @@ def model_of(header: Header, spec: ModelSpec | None = None) -> SpeakerModel:
     """The model that made `header`: its own copy, the one at `spec`, or the one that it names."""
     name = header.model.name
     if name.startswith("~/"):
-        name = str(Path.home() / name[2:])
+        with suppress(RuntimeError):  # This user has no home.
+            name = str(Path.home() / name[2:])
     return replace(header.model, name=name).load(spec, archive=header.archive)
 
 
@@ -136,7 +138,7 @@ def _model_record(model: SpeakerModel) -> ModelRecord:
     record, path = ModelRecord.of(model), Path(model.name)
     # A store's code can be large, and a lock has no use for it.
     record = replace(record, prior=replace(record.prior, code={}))
-    if path.is_relative_to(Path.home()):
+    with suppress(RuntimeError, ValueError):  # There is no home, or the model is not in it.
         return replace(record, name=f"~/{path.relative_to(Path.home()).as_posix()}")
     return record
 
