@@ -34,6 +34,25 @@ def test_a_key_is_read_as_editors_save_it(tmp_path, form):
     assert Key.load(tmp_path / "key") == key
 
 
+def test_a_long_key_file_is_read_whole_or_refused(tmp_path):
+    key = Key.generate()
+    (tmp_path / "key").write_text(f"{Key.generate().to_text()}\n#{'x' * 100_000}\n{key.to_text()}")
+    assert Key.load(tmp_path / "key").split()[1] == key
+    with (tmp_path / "key").open("ab") as file:
+        file.truncate(1 << 25)
+    with pytest.raises(WrongKeyError, match="over 16 MiB"):
+        Key.load(tmp_path / "key")
+
+
+def test_retired_keys_open_but_are_not_saved_and_a_bad_one_hides_no_other(tmp_path):
+    key, older, old = (Key.generate() for _ in range(3))
+    key.save(tmp_path / "key")
+    (tmp_path / "key.retired").write_text(f"{older.to_text()}\nvoxseal-key-1-cut\n{old.to_text()}")
+    loaded = Key.load(tmp_path / "key")
+    assert loaded.split() == (loaded + key).split() == [key, old, older]
+    assert loaded.to_text() == key.to_text()
+
+
 def test_several_keys_keep_their_order():
     first, second = Key.generate(), Key.generate()
     assert Key.from_text((first + second + first).to_text()).split() == [first, second]

@@ -7,20 +7,21 @@ import os
 import re
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from voxseal.errors import WrongKeyError
+from voxseal.errors import SettingError, WrongKeyError
 from voxseal.files import PathLike, atomic_write
 
 KEY_BYTES = 32
+MAX_FILE_BYTES = 1 << 24
 _PREFIX = "voxseal-key-1-"
 _CHECK_BYTES = 3
 _WORD = re.compile(_PREFIX + "([a-z2-7]{56})")
-_MAX_FILE_BYTES = 1 << 16
 
 
 def derive(secret: bytes, purpose: str, *, salt: bytes | None = None) -> bytes:
@@ -31,15 +32,17 @@ def derive(secret: bytes, purpose: str, *, salt: bytes | None = None) -> bytes:
 class Key:
     """One or more 256-bit secrets. The first is used to protect; any of them may open.
 
-    Several are held around a rotation. Neither `repr` nor `bytes` reveals them.
+    A key that was loaded from a file also opens with the secrets that rotations have retired
+    from that file, which are never saved with it. Neither `repr` nor `bytes` reveals any.
     """
 
-    __slots__ = ("_secrets", "path")
+    __slots__ = ("_retired", "_secrets", "path")
 
     def __init__(self, material: Sequence[bytes], *, path: Path | None = None) -> None:
         if not material or any(not isinstance(m, bytes) or len(m) != KEY_BYTES for m in material):
             raise WrongKeyError("Make a key with Key.generate(), Key.load() or Key.from_text().")
         self._secrets = tuple(dict.fromkeys(material))
+        self._retired: tuple[bytes, ...] = ()
         self.path = path
         """The file that the key was loaded from or saved to."""
 
@@ -55,12 +58,14 @@ class Key:
     @classmethod
     def load(cls, path: PathLike) -> Self:
         _refuse_key_as_path(path)
-        try:
-            with Path(path).open(encoding="utf-8", errors="replace") as file:
-                text = file.read(_MAX_FILE_BYTES)
-        except OSError as error:
-            raise WrongKeyError(f"Cannot read the key file {path}: {error.strerror}.") from error
-        return cls(_parse(text, os.fspath(path)), path=Path(path).absolute())
+        path = full_path(path)
+        key = cls(_parse(read_key_file(path), str(path)), path=path)
+        # Read second: a rotation adds a key here before it takes it out of the key file.
+        # Earlier versions put the file beside a symbolic link, not beside its target.
+        places = dict.fromkeys([retired_key_file(path), Path(f"{path}.retired")])
+        found = dict.fromkeys(secret for place in places for secret in _retired_in(place))
+        key._retired = tuple(secret for secret in found if secret not in key._secrets)
+        return key
 
     def to_text(self) -> str:
         """The secrets themselves, one to a line."""
@@ -70,20 +75,28 @@ class Key:
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a file that only its owner can read."""
         _refuse_key_as_path(path)
+        path = full_path(path)
         with atomic_write(path, overwrite=overwrite, private=True) as file:
             file.write(f"{self.to_text()}\n".encode())
-        self.path = self.path or Path(path).absolute()
+        self.path = self.path or path
 
     def derive(self, purpose: str, *, salt: bytes | None = None) -> bytes:
         """A key for one `purpose`, from the first secret."""
         return derive(self._secrets[0], purpose, salt=salt)
 
     def split(self) -> list["Key"]:
-        """Each secret as a key of its own."""
-        return [Key([each]) for each in self._secrets]
+        """Each secret that may open, as a key of its own. The retired ones come last."""
+        return [Key([each]) for each in self._secrets + self._retired]
+
+    def has_retired(self, key: "Key") -> bool:
+        """Whether the first secret of `key` is held only as a retired one."""
+        return key._secrets[0] in self._retired
 
     def __add__(self, other: "Key") -> "Key":
-        return Key(self._secrets + other._secrets)
+        both = Key(self._secrets + other._secrets)
+        retired = dict.fromkeys(self._retired + other._retired)
+        both._retired = tuple(secret for secret in retired if secret not in both._secrets)
+        return both
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Key) and hmac.compare_digest(self.to_text(), other.to_text())
@@ -93,6 +106,44 @@ class Key:
 
     def __repr__(self) -> str:
         return f"<Key with {len(self._secrets)} hidden secret(s)>"
+
+
+def full_path(path: PathLike) -> Path:
+    """The absolute path of a key or a store, with `~` as the home folder."""
+    path = Path(path)
+    try:
+        return path.expanduser().absolute()
+    except RuntimeError:
+        if len(path.parts) == 1:  # A file's name, such as ~voices.db.
+            return path.absolute()
+        raise SettingError(f"There is no home folder {path.parts[0]}. Give a full path.") from None
+
+
+def retired_key_file(path: Path) -> Path:
+    """Beside the key file itself, so that it is found through every symbolic link."""
+    return Path(f"{os.path.realpath(path)}.retired")
+
+
+def read_key_file(path: Path) -> str:
+    """The whole text. Encoded with `surrogateescape`, it gives the same bytes again."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise WrongKeyError(f"Cannot read the key file {path}: {error.strerror}.") from error
+    if len(data) > MAX_FILE_BYTES:
+        raise WrongKeyError(f"{path} is not a key file: it is over {MAX_FILE_BYTES >> 20} MiB.")
+    return data.decode(errors="surrogateescape")
+
+
+def _retired_in(path: Path) -> list[bytes]:
+    """Newest first. A fault in this file must not take any other key out of use."""
+    found: list[bytes] = []
+    with suppress(WrongKeyError):
+        for line in reversed(read_key_file(path).splitlines()):
+            with suppress(WrongKeyError):
+                found += _parse(line, str(path))
+    return found
 
 
 def _refuse_key_as_path(path: PathLike) -> None:
@@ -107,7 +158,7 @@ def _check(secret: bytes) -> bytes:
 
 
 def _parse(text: str, name: str) -> list[bytes]:
-    words = re.sub("#.*", "", text.removeprefix("\ufeff")).lower().split()
+    words = re.sub(r"#[^\r\n]*", "", text.removeprefix("\ufeff")).lower().split()
     matches = [_WORD.fullmatch(word) for word in words]
     if not matches or not all(matches):
         raise WrongKeyError(
