@@ -5,7 +5,9 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -17,10 +19,19 @@ def programs():
     return found[-1] and Path(found[-1]).parent
 
 
+def pgbouncer():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
 def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return listener.getsockname()[1]
+
+
+def _listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Cluster:
@@ -51,6 +62,25 @@ class Cluster:
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self._url(name)
+
+    @contextmanager
+    def pooled(self, url):
+        """The same database behind PgBouncer, whose clients share one connection in turn."""
+        port, name = free_port(), url.rpartition("/")[2]
+        settings = self.folder / f"pgbouncer-{port}.ini"
+        settings.write_text(
+            f"[databases]\n{name} = host=127.0.0.1 port={self.port} user=voxseal\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        with subprocess.Popen([pgbouncer(), "--quiet", settings], user=self._user) as process:
+            try:
+                while not _listening(port):
+                    assert process.poll() is None, "PgBouncer did not start"
+                    time.sleep(0.02)
+                yield f"postgresql://voxseal@127.0.0.1:{port}/{name}"
+            finally:
+                process.kill()
 
     def __enter__(self):
         self.start()

@@ -1,9 +1,11 @@
 import json
 import os
 import shutil
+import sqlite3
 import stat
 import subprocess
 import sys
+from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
@@ -160,13 +162,54 @@ def test_rotating_one_default_key_leaves_other_stores_open(run):
     assert "wrong key" in run("list", "--store", "a.db", "--key-file", retired, code=2)
 
 
-def test_a_store_whose_copy_was_rotated_says_where_its_key_is(run):
-    key_file = run("init", "--model", "paper", "--json")["key_file"]
+def test_rotating_a_copy_leaves_the_original_open(run):
+    run("init", "--model", "paper")
     run("copy", "copy.db")
-    retired = run("rotate-key", "--store", "copy.db", "--json")["retired_key_file"]
-    assert f"still under the old key in {retired}" in run("list", code=2)
-    run("rotate-key", "--key-file", retired, "--new-key-file", key_file)
-    assert run("list", "--json") == []
+    run("rotate-key", "--store", "copy.db")
+    assert run("info", "--json")["key_epoch"] == 1
+    os.unlink(run("rotate-key", "--json")["retired_key_file"])  # noqa: PTH108
+    assert run("list", "--json") == run("list", "--store", "copy.db", "--json") == []
+
+
+def test_a_lock_opens_after_its_key_file_was_rotated(run, tmp_path):
+    (tmp_path / "note").write_text("kept")
+    run("init", "--model", "paper", "--key-file", "key")
+    run("lock", "note", *enrolment_clips("john"), "--model", "gmm", "--key-file", "key")
+    run("rotate-key", "--key-file", "key")
+    run("unlock", "note.voxlock", probe_clip("john"), "--key-file", "key", "--out", "again")
+    assert (tmp_path / "again").read_text() == "kept"
+
+
+def test_a_tilde_is_the_home_folder_and_memory_is_no_destination(run, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    where = "--store", "~/a.db", "--key-file", "~/key"
+    run("new-key", "~/key")
+    run("new-key", "~/next")
+    run("init", "--model", "paper", *where)
+    run("copy", "sqlite:///~/b.db", *where)
+    run("rotate-key", "--new-key-file", "~/next", *where)
+    where = "--store", "~/b.db", "--key-file", "~/key"
+    for memory in (":memory:", "sqlite:///:memory:"):
+        assert "in memory" in run("copy", memory, *where, code=2)
+        assert "in memory" in run("init", "--store", memory, code=2)
+    assert "no home folder" in run("copy", "~nobody-at-all/c.db", *where, code=2)
+    found = sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*"))
+    assert found == ["home", "home/a.db", "home/b.db", "home/key", "home/next"]
+
+
+def test_commands_go_on_past_a_damaged_record_and_say_so(run):
+    run("init", "--model", "gmm", "--store", "a.db")
+    for name in ("cori", "john"):
+        run("enroll", name, *enrolment_clips(name), "--store", "a.db")
+    with closing(sqlite3.connect("a.db")) as database, database:
+        database.execute("UPDATE voxseal_records SET sealed = x'00' WHERE id = 1")
+    listed = in_new_process("list", "--json", "--store", "a.db")
+    assert (listed.returncode, json.loads(listed.stdout)) == (0, ["john"])
+    assert "1 user(s) of a.db were left out" in listed.stderr
+    assert run("identify", probe_clip("john"), "--store", "a.db") == "john\n"
+    assert run("copy", "b.db", "--store", "a.db", "--json") == {"users": 1, "damaged": 1}
+    assert run("rotate-key", "--store", "a.db", "--json")["damaged"] == 1
+    assert run("delete", "--damaged", "--store", "a.db", "--json") == {"lost": 1}
 
 
 def test_output_that_cannot_be_written_is_an_error_and_not_a_rejection(run):

@@ -4,7 +4,7 @@ import stat
 from pathlib import Path
 
 import pytest
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, insert, select, update
 
 from tests.people import VectorModel, probe, voice
 from voxseal import Key, VoiceStore, errors
@@ -42,35 +42,61 @@ def test_a_wrong_key_opens_nothing(store, location):
     assert store.users() == ["alice", "bob"]
 
 
-def test_an_altered_record_fails_alone_and_can_be_cleared(store, tmp_path):
+def test_an_altered_record_fails_alone_and_the_rest_goes_on(store, tmp_path, caplog):
+    def reported():
+        logged = "1 user(s)" in caplog.text and "delete --damaged" in caplog.text
+        caplog.clear()
+        return logged and store.damaged == 1
+
+    assert store.identify(probe(0)).user == "alice"
     alice, _ = rows(store)
     set_record(store, alice, sealed=flipped(alice.sealed))
     with pytest.raises(errors.DamagedError, match=r"record of 'alice'.*altered"):
         store.verify("alice", probe(0))
-    for call in (store.users, store.rotate_key, lambda: store.copy_to(tmp_path / "copy.db")):
-        with pytest.raises(errors.DamagedError):
-            call()
-    assert not (tmp_path / "copy.db").exists()
+    assert (store.identify(probe(1)).user, reported()) == ("bob", True)
+    assert not store.identify(probe(0))
+    assert (store.users(), reported()) == (["bob"], True)
+    assert (store.copy_to(tmp_path / "copy.db"), reported()) == (1, True)
+    store.rotate_key()
+    assert reported()
+    with VoiceStore.open(tmp_path / "copy.db", key=store.vault.key) as copy:
+        assert (copy.users(), copy.info().users, copy.damaged) == (["bob"], 1, 0)
     assert store.verify("bob", probe(1))
     store.enroll("carol", voice(2))
     assert store.delete_damaged() == 1
-    assert store.users() == ["bob", "carol"]
+    assert (store.users(), store.damaged) == (["bob", "carol"], 0)
+
+
+def test_a_damaged_user_can_be_deleted_by_name(store):
+    alice, _ = rows(store)
+    set_record(store, alice, sealed=flipped(alice.sealed))
+    assert (store.identify(probe(1)).user, store.damaged) == ("bob", 1)
+    store.delete("alice")
+    assert (store.identify(probe(1)).user, store.damaged, store.info().users) == ("bob", 0, 1)
+
+
+def test_a_deleted_record_that_is_written_back_stops_a_search(store):
+    alice, _ = rows(store)
+    store.delete("alice")
+    tamper(store, insert(schema.records).values(alice._asdict()))
+    for call in (store.users, lambda: store.identify(probe(0))):
+        with pytest.raises(errors.DamagedError, match="should hold 1 records but holds 2"):
+            call()
 
 
 def test_swapped_records_do_not_open(store):
     alice, bob = rows(store)
     set_record(store, alice, sealed=bob.sealed)
     set_record(store, bob, sealed=alice.sealed)
-    for call in (lambda: store.verify("alice", probe(1)), lambda: store.identify(probe(1))):
-        with pytest.raises(errors.DamagedError, match="swapped"):
-            call()
+    with pytest.raises(errors.DamagedError, match="swapped"):
+        store.verify("alice", probe(1))
+    assert (store.identify(probe(1)).user, store.damaged) == (None, 2)
 
 
 def test_a_record_given_another_users_tag_does_not_open(store):
     alice, bob = rows(store)
     tamper(store, delete(schema.records).where(schema.records.c.id == alice.id))
-    with pytest.raises(errors.DamagedError, match="should hold 2 records but holds 1"):
-        store.users()
+    assert (store.users(), store.damaged) == (["bob"], 1)
     set_record(store, bob, tag=alice.tag)
     with pytest.raises(errors.DamagedError):
         store.verify("alice", probe(1))

@@ -16,8 +16,9 @@ def new_key_command(
     """Make a key file that only its owner can read."""
     from voxseal.protect.keys import Key
 
-    Key.generate().save(path)
-    say_result({"key_file": str(path)}, f"Wrote a new key to {path}", as_json=as_json)
+    key = Key.generate()
+    key.save(path)
+    say_result({"key_file": str(path)}, f"Wrote a new key to {key.path}", as_json=as_json)
 
 
 def rotate_key_command(
@@ -36,11 +37,22 @@ def rotate_key_command(
     with open_store(store, key_file) as voices, progress_bar("Resealing users") as progress:
         retired = voices.rotate_key(new_key, progress=progress)
         path = voices.vault.key.path
-    old = f"The old key is now in {retired}\nIt" if retired else "The old key"
+    if retired:
+        old = (
+            f"The old key is now in {retired}\nBackups, copies, locks and other stores that use "
+            "this key file find it there. Keep that file for as long as any of them is needed."
+        )
+    else:
+        old = (
+            "Backups and copies made before now, and whatever else was sealed with the old key, "
+            "still need it. Destroy it once none of them is needed."
+        )
     say_result(
-        {"key_file": str(path), "retired_key_file": retired and str(retired)},
-        f"The store now opens only with the key in {path}\nBack that key up. "
-        f"{old} is the only one that opens backups and other copies made before now. "
-        "Destroy it once none of them is needed.",
+        {
+            "key_file": str(path),
+            "retired_key_file": retired and str(retired),
+            "damaged": voices.damaged,
+        },
+        f"The store now opens only with the new key in {path}\nBack that file up. {old}",
         as_json=as_json,
     )

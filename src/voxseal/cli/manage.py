@@ -82,7 +82,7 @@ def _describe(info: "StoreInfo") -> str:
 def delete_command(
     user: Annotated[str | None, Argument(help="The user's name.")] = None,
     damaged: Annotated[
-        bool, Option("--damaged", help="Instead, delete the records that no longer open.")
+        bool, Option("--damaged", help="Instead, repair the store and drop what is lost.")
     ] = False,
     store: StoreOption = None,
     key_file: KeyFileOption = None,
@@ -129,7 +129,7 @@ def copy_command(
     with open_store(store, key_file) as voices, progress_bar("Copying users") as progress:
         users = voices.copy_to(destination, progress=progress)
     say_result(
-        {"users": users},
+        {"users": users, "damaged": voices.damaged},
         f"Copied the store, with {users:,} user(s). Its key is the same.",
         as_json=as_json,
     )

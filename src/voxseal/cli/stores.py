@@ -8,24 +8,24 @@ from voxseal.cli.models import load_with_progress
 from voxseal.errors import SettingError, WrongKeyError
 from voxseal.folders import user_folder
 from voxseal.models.catalog import require_prior
-from voxseal.protect.keys import Key
+from voxseal.protect.keys import Key, full_path
 from voxseal.recognition.threshold import check_fmr
-from voxseal.store.database import MEMORY, Database
-from voxseal.store.rotation import retired_key_file
+from voxseal.store.database import Database
 from voxseal.store.vault import store_id
 from voxseal.store.voicestore import VoiceStore
 
 
 def store_location(store: str | None) -> str:
-    if store == MEMORY:
-        raise SettingError("A store in memory would end with this command. Give a file or a URL.")
     if not store:
         return str(user_folder("data") / "voices.db")
-    return str(Path(store).expanduser()) if store.startswith("~/") else store
+    with closing(Database(store)) as database:
+        if database.in_memory:
+            raise SettingError("A store in memory would end with this command. Give a file or URL.")
+    return store
 
 
 def default_key_file(location: str) -> Path:
-    """A store and its copies have their own, so that a rotation locks out no other store."""
+    """A store shares it only with its copies."""
     with closing(Database(location)) as database:
         name = f"{store_id(database).hex()}.key"
     return user_folder("config", roaming=True) / "keys" / name
@@ -55,24 +55,14 @@ def open_store(
 ) -> VoiceStore:
     location = store_location(store)
     key = find_key(location, key_file)
-    try:
-        return VoiceStore.open(location, key=key, model=model, threads=threads)
-    except WrongKeyError as error:
-        if key.path and _opens(location, retired := retired_key_file(key.path)):
-            raise WrongKeyError(
-                f"This store is still under the old key in {retired}: the rotation was of a copy, "
-                "or of another store with the same key file. Keep that file and pass it as "
-                f"--key-file, best to `voxseal rotate-key --new-key-file {key.path}`."
-            ) from error
-        raise
-
-
-def _opens(location: str, key_file: Path) -> bool:
-    try:
-        VoiceStore.open(location, key=Key.load(key_file)).close()
-    except WrongKeyError:
-        return False
-    return True
+    while True:
+        try:
+            return VoiceStore.open(location, key=key, model=model, threads=threads)
+        except WrongKeyError:
+            # Another process may have rotated the store since the key file was read.
+            if not (key.path and key.path.is_file()) or (latest := Key.load(key.path)) == key:
+                raise
+            key = latest
 
 
 def create_store(
@@ -80,6 +70,7 @@ def create_store(
 ) -> tuple[VoiceStore, Key]:
     """Make a store, and a key file for it unless a key is given."""
     location = store_location(store)
+    key_file = key_file and full_path(key_file)
     given = key_from_environment() if key_file is None else None
     key = Key.load(key_file) if key_file and key_file.exists() else given or Key.generate()
     # Everything that can be refused is checked before a file is made.

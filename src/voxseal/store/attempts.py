@@ -5,11 +5,13 @@ so the limits cannot tell a caller that.
 """
 
 import math
+import secrets
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, delete, select, text, update
 
 from voxseal.errors import SettingError
+from voxseal.store.salvage import checked
 from voxseal.store.schema import attempts
 
 KEPT_SUBJECTS = 1_000_000
@@ -73,7 +75,8 @@ class Limit:
 
 
 def read(connection: Connection, subject: bytes) -> Count:
-    return Count(*connection.execute(_READ, {"whose": subject}).first() or ())
+    row = connection.execute(_READ, {"whose": subject}).first()
+    return Count(*checked(attempts, row)) if row else Count()
 
 
 def lock(connection: Connection, subject: bytes) -> Count:
@@ -88,6 +91,13 @@ def save(connection: Connection, subject: bytes, count: Count, limit: Limit) -> 
 
 def clear(connection: Connection, subject: bytes) -> None:
     connection.execute(_CLEAR, {"whose": subject})
+
+
+def rehearse(connection: Connection) -> None:
+    """Add a count and remove it, which fails wherever an attempt could not be counted."""
+    subject = secrets.token_bytes(16)
+    lock(connection, subject)
+    clear(connection, subject)
 
 
 def prune(connection: Connection, *, now: float, keep: int = KEPT_SUBJECTS) -> None:

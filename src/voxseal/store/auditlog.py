@@ -1,11 +1,13 @@
 """What was done with which token, under the user's keyed hash. It holds no names."""
 
+import secrets
 import time
 from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, delete, insert, select, update
 
 from voxseal.store.record import normal_name
+from voxseal.store.salvage import checked
 from voxseal.store.schema import audit_log
 from voxseal.store.vault import Vault
 
@@ -13,6 +15,7 @@ BEGUN = "begun"
 """The outcome of a change until it is known. It stays if the process or the database fails."""
 
 _APPEND = insert(audit_log)
+_REHEARSAL_BYTES = 32_768
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,15 @@ def conclude(connection: Connection, begun: Entry, outcome: str) -> None:
     connection.execute(update(audit_log).where(*same).values(outcome=outcome))
 
 
+def rehearse(connection: Connection) -> None:
+    """Add an entry and remove it, which fails wherever a decision could not be recorded."""
+    # Larger than all that a request writes, so that it cannot fit where a request would not.
+    entry = Entry("health", " " * _REHEARSAL_BYTES, secrets.token_hex(6))
+    append(connection, entry)
+    same = audit_log.c.at == entry.at, audit_log.c.token_id == entry.token_id
+    connection.execute(delete(audit_log).where(*same))
+
+
 def latest(
     vault: Vault, count: int, *, user: str | None = None, token_id: str | None = None
 ) -> list[Entry]:
@@ -44,7 +56,7 @@ def latest(
         if token_id is not None:
             query = query.where(audit_log.c.token_id == token_id)
         rows = transaction.connection.execute(query).all()
-    return [Entry(**row._asdict()) for row in reversed(rows)]
+    return [Entry(**checked(audit_log, row)._asdict()) for row in reversed(rows)]
 
 
 def prune(connection: Connection, *, before: float, keep: int) -> None:

@@ -3,20 +3,33 @@
 import os
 import sqlite3
 import threading
+import time
 import weakref
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any, Self, TypeVar
 
-from sqlalchemy import Connection, Engine, StaticPool, create_engine, inspect, make_url
-from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+from sqlalchemy import Connection, Engine, StaticPool, create_engine, inspect
+from sqlalchemy.exc import SQLAlchemyError
 
 from voxseal.errors import DamagedError, StoreError, VoxsealError
 from voxseal.files import PathLike, staged_path
+from voxseal.protect.keys import full_path
 from voxseal.store import schema
+from voxseal.store.locations import postgres_parameters, sqlite_uri
+
+Result = TypeVar("Result")
+
+DRIVER_ERRORS = (SQLAlchemyError, sqlite3.Error, UnicodeDecodeError)
+"""The last comes from a message of SQLite's that quotes a damaged schema."""
 
 MEMORY = ":memory:"
+RECORDS_PER_PAGE = 8
+"""The most that begin on one page of a SQLite file."""
+
 _BUSY_SECONDS = 60
+_BUSY_STEP_SECONDS = 0.05
 _POSTGRES_CONNECTIONS = 15
 
 _SQLITE_PRAGMAS = (
@@ -27,15 +40,33 @@ _SQLITE_PRAGMAS = (
 )
 
 
+class BrokenTablesError(DamagedError):
+    """SQLite's own structures are damaged, which only rebuilding the file repairs."""
+
+    @classmethod
+    def of(cls, name: str) -> Self:
+        return cls(
+            f"The store {name} is damaged. Restore it from a backup, or keep what can be read: "
+            "`voxseal delete --damaged`."
+        )
+
+
 class Database:
     """`location` is a SQLite file, a `postgresql://` URL or `:memory:`."""
 
     def __init__(self, location: PathLike, *, name: str | None = None) -> None:
         text = os.fspath(location).removeprefix("sqlite:///")
         self.is_sqlite = "://" not in text
-        self.path = Path(text).absolute() if self.is_sqlite and text != MEMORY else None
-        self._engine = _sqlite_engine(self.path) if self.is_sqlite else _postgres_engine(text)
-        self.name = name or (text if self.is_sqlite else _without_secrets(text))
+        self.path = full_path(text) if self.is_sqlite and text != MEMORY else None
+        if self.is_sqlite:
+            self._engine = _sqlite_engine(sqlite_uri(self.path) if self.path else MEMORY)
+        else:
+            text, parameters = postgres_parameters(text)
+            self._engine = _postgres_engine(parameters)
+        self.name = name or (str(self.path) if text.startswith("~") else text)
+        self._file: os.stat_result | None = None
+        self._patience: float = _BUSY_SECONDS
+        self._begun: dict[Any, float] = {}  # When each PostgreSQL connection was taken.
         # SQLite has one connection, which threads take in turn and `fork` never finds in use.
         self._turn = threading.RLock()
         self._closed = False
@@ -53,6 +84,18 @@ class Database:
         with self._turn:
             self._closed = True
             self._engine.dispose()
+
+    @property
+    def in_memory(self) -> bool:
+        return self.is_sqlite and self.path is None
+
+    def stop_waiting(self, seconds: float) -> None:
+        """Fail the transactions that have waited for `seconds`. Call it until they have ended."""
+        self._patience = seconds
+        for driver, begun in self._begun.copy().items():
+            if time.monotonic() - begun > seconds:
+                with suppress(self._engine.dialect.loaded_dbapi.Error):
+                    driver.cancel_safe(timeout=seconds)
 
     def holds_store(self) -> bool:
         if self.path and not self.path.exists():
@@ -91,50 +134,145 @@ class Database:
             finally:
                 staged.close()
 
+    def is_sound(self) -> bool:
+        """False if SQLite finds damage in its own structures. It reads the whole file."""
+        if not self.is_sqlite:
+            return True
+        with suppress(BrokenTablesError), self.read() as connection:
+            return bool(connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() == "ok")
+        return False
+
+    @contextmanager
+    def rebuild(self) -> Iterator[tuple[Connection, Connection]]:
+        """Yield a SQLite file's tables, and empty ones whose content then replaces the file's.
+
+        That is one transaction on the same file, so other processes that have it open go on.
+        """
+        scratch = _sqlite_engine("", pragmas=())  # A temporary database, which SQLite removes.
+        with self._connection() as (old, begun), closing(scratch.connect()) as new:
+            driver = driver_of(old)
+            try:
+                self._begin(driver, "BEGIN EXCLUSIVE", begun)
+                # The lock must outlast this transaction, since a backup begins one of its own.
+                driver.execute("PRAGMA locking_mode = EXCLUSIVE")
+                driver_of(new).execute("BEGIN")
+                schema.metadata.create_all(new, checkfirst=False)
+                yield old, new
+                new.commit()
+                driver.rollback()
+                self._require_same_file()
+                driver_of(new).backup(driver)
+            finally:
+                new.invalidate()
+                driver.rollback()
+                driver.execute("PRAGMA locking_mode = NORMAL")
+                driver.execute("PRAGMA schema_version")  # The next read gives up the lock.
+
     @contextmanager
     def _transaction(self, *, write: bool) -> Iterator[Connection]:
-        with self._turn if self.is_sqlite else nullcontext():
+        with self._connection() as (connection, begun):
+            driver = driver_of(connection)
+            if self.is_sqlite:
+                self._begin(driver, "BEGIN IMMEDIATE" if write else "BEGIN", begun)
+            elif not write:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+            self._require_same_file()
+            if write and self.is_sqlite:
+                self._patiently(driver.commit, time.monotonic())
+            elif write:
+                connection.commit()
+
+    @contextmanager
+    def _connection(self) -> Iterator[tuple[Connection, float]]:
+        """A connection, rolled back afterwards, and the time at which it was asked for."""
+        begun = time.monotonic()
+        with ExitStack() as stack:
+            if self.is_sqlite:
+                stack.enter_context(self._turn)
             if self._closed:
                 raise StoreError(f"The store {self.name} has been closed.")
+            self._require_same_file()
             try:
-                with self._engine.connect() as connection:
+                with self._patiently(self._engine.connect, begun) as connection:
                     if self.is_sqlite:
-                        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-                    elif not write:
-                        connection.execution_options(isolation_level="REPEATABLE READ")
-                    yield connection
-                    connection.commit()
-            except SQLAlchemyError as error:
-                raise _explain(getattr(error, "orig", None) or error, self.name) from error
+                        connection.begin()  # So that SQLAlchemy rolls back the driver's BEGIN.
+                        yield connection, begun
+                        return
+                    self._begun[driver := driver_of(connection)] = begun
+                    try:
+                        yield connection, begun
+                    finally:
+                        self._begun.pop(driver, None)
+            except DRIVER_ERRORS as error:
+                if _code(error) == "25006":  # Read-only: another host may be the primary now.
+                    self._engine.dispose()
+                raise _explain(error, self.name) from error
+
+    def _begin(self, driver: sqlite3.Connection, statement: str, begun: float) -> None:
+        # SQLite trusts its cache while a counter in the file is the same, as it can be after `cp`.
+        driver.execute("PRAGMA shrink_memory")
+        self._patiently(lambda: driver.execute(statement), begun)
+        # A reader takes its lock with its first read.
+        self._patiently(lambda: driver.execute("PRAGMA schema_version").fetchall(), begun)
+
+    def _patiently(self, step: Callable[[], Result], begun: float) -> Result:
+        """Wait for SQLite's lock here, since its own wait heeds neither signals nor threads."""
+        while True:
+            try:
+                return step()
+            except DRIVER_ERRORS as error:
+                busy = _code(error).startswith("SQLITE_BUSY")
+                if not busy or time.monotonic() - begun > self._patience:
+                    raise
+
+    def _require_same_file(self) -> None:
+        """A connection stays with a file that has lost its name, and sees no later change."""
+        if self.path is None:
+            return
+        with suppress(OSError):
+            found = self.path.stat()
+            self._file = self._file or found
+            if os.path.samestat(found, self._file):
+                return
+        if self._file:
+            raise StoreError(
+                f"{self.name} was replaced, moved or removed while it was open. Open it again, "
+                "or restart the service."
+            )
 
 
-def _sqlite_engine(path: Path | None) -> Engine:
+def driver_of(connection: Connection) -> Any:
+    return connection.connection.driver_connection
+
+
+def _sqlite_engine(uri: str, *, pragmas: tuple[str, ...] = _SQLITE_PRAGMAS) -> Engine:
     def connect() -> sqlite3.Connection:
         connection = sqlite3.connect(
-            f"{path.as_uri()}?mode=rw" if path else MEMORY,
+            uri,
             uri=True,
-            timeout=_BUSY_SECONDS,
+            timeout=_BUSY_STEP_SECONDS,
             isolation_level=None,
             check_same_thread=False,
         )
-        for pragma in _SQLITE_PRAGMAS:
-            connection.execute(pragma)
+        connection.text_factory = lambda data: data.decode(errors="replace")  # It may be damaged.
+        try:
+            for pragma in pragmas:
+                connection.execute(pragma)
+        except BaseException:
+            connection.close()
+            raise
         return connection
 
     return create_engine("sqlite://", creator=connect, poolclass=StaticPool, hide_parameters=True)
 
 
-def _postgres_engine(text: str) -> Engine:
-    try:
-        url = make_url(text)
-    except (ArgumentError, ValueError):
-        raise StoreError("The store's URL is malformed. Use postgresql://USER@HOST/NAME.") from None
-    if url.get_backend_name() not in ("postgresql", "postgres"):
-        raise StoreError(f"A store is a file or a postgresql:// URL, not {url.drivername}://.")
-    url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "5", **url.query})
+def _postgres_engine(parameters: dict[str, str]) -> Engine:
     try:
         return create_engine(
-            url,
+            "postgresql+psycopg://",
+            # Behind a pooler, the next transaction may be on a connection that prepared nothing.
+            connect_args={**parameters, "prepare_threshold": None},
             isolation_level="READ COMMITTED",
             pool_size=_POSTGRES_CONNECTIONS,
             max_overflow=0,
@@ -145,24 +283,36 @@ def _postgres_engine(text: str) -> Engine:
         raise StoreError("A store on PostgreSQL needs the extra voxseal[postgres].") from error
 
 
-def _without_secrets(text: str) -> str:
-    return make_url(text).set(query={}).render_as_string(hide_password=True)
+def _code(error: BaseException) -> str:
+    cause = getattr(error, "orig", None) or error
+    return getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""
 
 
-def _explain(cause: BaseException, name: str) -> VoxsealError:
-    code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""
+def is_breakage(error: BaseException) -> bool:
+    """Whether SQLite met damage. No statement here is wrong or breaks a constraint otherwise."""
+    kinds = ("SQLITE_CORRUPT", "SQLITE_ERROR", "SQLITE_CONSTRAINT", "SQLITE_TOOBIG")
+    return isinstance(error, UnicodeDecodeError) or _code(error).startswith(kinds)
+
+
+def _explain(error: BaseException, name: str) -> VoxsealError:
+    code = _code(error)
     if code in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "53100"):
         return StoreError(
             f"Cannot write to {name}: the disk is full or refuses more data. "
             "Nothing was changed. Free some space and try again."
         )
+    if code.startswith(("SQLITE_READONLY", "25006")):
+        return StoreError(
+            f"Cannot write to {name}: it is read-only. Allow writing, or use `voxseal copy`."
+        )
     if code == "SQLITE_NOTADB":
         return StoreError(f"{name} is not a voxseal store.")
-    if code.startswith("SQLITE_CORRUPT"):
-        return DamagedError(f"The store {name} is damaged. Restore it from a backup.")
+    if is_breakage(error):
+        return BrokenTablesError.of(name)
     if code.startswith("SQLITE_BUSY"):
-        return StoreError(f"Another process has kept {name} locked for {_BUSY_SECONDS} s.")
-    return StoreError(f"Cannot use the store {name}: {str(cause).partition(chr(10))[0]}.")
+        return StoreError(f"Another process keeps {name} locked. Try again when it has finished.")
+    cause = str(getattr(error, "orig", None) or error).partition("\n")[0]
+    return StoreError(f"Cannot use the store {name}: {cause}.")
 
 
 _open_databases: weakref.WeakSet[Database] = weakref.WeakSet()
@@ -184,7 +334,8 @@ def _resume_in_child() -> None:
     _paused.clear()
     for database in list(_open_databases):
         database._turn = threading.RLock()
-        if database.name != MEMORY:
+        database._begun.clear()
+        if not database.in_memory:
             database._engine.dispose(close=False)
 
 

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from voxseal.cpu import Progress
-from voxseal.errors import SettingError
+from voxseal.errors import FileError, SettingError
 from voxseal.protect.keys import Key
+from voxseal.store.copying import rebuild_if_damaged
 from voxseal.store.vault import Vault
 
 
@@ -13,24 +14,22 @@ def rotate_to(vault: Vault, key: Key, progress: Progress | None = None) -> None:
     if not isinstance(key, Key):
         raise SettingError("The new key must be a Key: use Key.generate() or Key.load(path).")
     new = key.split()[0]
+    rebuild_if_damaged(vault)
     with vault.write() as transaction:
         if transaction.keys.key == new:
             raise SettingError("The store is already sealed under this key. Give a new one.")
         transaction.reseal(transaction.keys.rotated(new), progress)
-    vault.key = key
-
-
-def retired_key_file(path: Path) -> Path:
-    return path.with_name(f"{path.name}.retired")
+    vault.adopt(key, transaction.keys)
 
 
 def rotate_key_file(vault: Vault, progress: Progress | None = None) -> Path:
-    """Reseal under a fresh key that replaces the one in the key file.
+    """Reseal under a fresh key that replaces this store's key in the key file.
 
-    Returns the file to which the old key was moved: backups, and other stores that shared the
-    key, still need it. The key file is only changed under the store's write lock, so two
-    rotations cannot undo each other.
+    Returns the file to which the old key was moved. Backups, and other stores and locks that
+    share the key file, find it there.
     """
+    from voxseal.protect.keyfile import add_key, retire_key  # filelock is slow to import.
+
     path = vault.key.path
     if path is None:
         raise SettingError(
@@ -38,21 +37,18 @@ def rotate_key_file(vault: Vault, progress: Progress | None = None) -> Path:
             "with `voxseal new-key FILE` and pass --new-key-file FILE (new_key= in Python)."
         )
     new = Key.generate()
+    rebuild_if_damaged(vault)
     with vault.write() as transaction:
         old = transaction.keys.key
         transaction.reseal(transaction.keys.rotated(new), progress)
         # Both keys are on disk before the commit, so the file opens the store either way.
-        (old + Key.load(path) + new).save(path, overwrite=True)
-    vault.key = Key.load(path)
-    with vault.write() as transaction:
-        current = transaction.keys.key
-        retired = old
-        for key in Key.load(path).split():
-            retired = retired if key == current else retired + key
-        retired_path = retired_key_file(path)
-        if retired_path.exists():
-            retired += Key.load(retired_path)
-        retired.save(retired_path, overwrite=True)
-        current.save(path, overwrite=True)
-    vault.key = Key.load(path)
-    return retired_path
+        add_key(path, new, replacing=old)
+    try:
+        return retire_key(path, old, successor=new)
+    except FileError as error:
+        raise FileError(
+            f"The store is under a new key in {path}, but the old key is still there too. "
+            f"Rotate again to retire it. {error}"
+        ) from error
+    finally:
+        vault.adopt(Key.load(path), transaction.keys)

@@ -18,6 +18,7 @@ from voxseal.errors import SettingError
 from voxseal.protect.keys import derive
 from voxseal.store import auditlog
 from voxseal.store.header import StoreKeys
+from voxseal.store.salvage import checked
 from voxseal.store.schema import tokens
 from voxseal.store.transaction import Transaction
 from voxseal.store.vault import Vault
@@ -77,7 +78,7 @@ def check_token(vault: Vault, text: str) -> Token | None:
 def list_tokens(vault: Vault) -> list[Token]:
     with vault.read() as transaction:
         rows = transaction.connection.execute(select(tokens).order_by(tokens.c.created_at))
-        return [_token(row) for row in rows]
+        return [_token(checked(tokens, row)) for row in rows.all()]
 
 
 def revoke_token(vault: Vault, id_or_text: str) -> str:

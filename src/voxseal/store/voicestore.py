@@ -1,7 +1,9 @@
 """`VoiceStore`: enrol, verify and identify, keeping only sealed bits."""
 
 import dataclasses
+import math
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,7 +13,7 @@ from voxseal.audio.folders import speaker_folders
 from voxseal.audio.recording import Source
 from voxseal.binary.keyed import keyed_code
 from voxseal.cpu import Progress, single_threaded, thread_count
-from voxseal.errors import ModelError, SettingError, SpeechError, UserExistsError
+from voxseal.errors import DamagedError, ModelError, SettingError, SpeechError, UserExistsError
 from voxseal.files import PathLike
 from voxseal.models.base import SpeakerModel, same_fingerprint
 from voxseal.models.catalog import DEFAULT_MODEL, ModelSpec, load_model
@@ -25,8 +27,8 @@ from voxseal.recognition.probe import Probe, analyse_probe
 from voxseal.recognition.threshold import DEFAULT_FMR, check_fmr
 from voxseal.store import attempts, schema
 from voxseal.store.bulk import BulkEnrolment, Recordings, enroll_each
-from voxseal.store.copying import copy_store
-from voxseal.store.database import MEMORY, Database
+from voxseal.store.copying import copy_store, rebuild, rebuild_after_damage, rebuild_if_damaged
+from voxseal.store.database import MEMORY, BrokenTablesError, Database
 from voxseal.store.info import StoreInfo
 from voxseal.store.record import Record, name_in, normal_name
 from voxseal.store.roster import Roster
@@ -35,6 +37,7 @@ from voxseal.store.transaction import Transaction
 from voxseal.store.vault import Vault
 
 _SPARE_CANDIDATES = 4
+_RECHECK_SECONDS = 60
 
 
 class VoiceStore:
@@ -56,6 +59,7 @@ class VoiceStore:
         self._matcher = Matcher(self.code, self._prior)
         self.roster = Roster(vault)
         self._model = model
+        self._checked_at = -math.inf
 
     @classmethod
     def create(
@@ -122,6 +126,14 @@ class VoiceStore:
     def model(self) -> SpeakerModel:
         """Loaded when audio is first analysed, so that managing a store needs no model."""
         return self._model or self._load_model(None)
+
+    @property
+    def damaged(self) -> int:
+        """How many users were left out, for damage, when all records were last read.
+
+        `users`, `copy_to`, `rotate_key` and the first `identify` or `closest` read them all.
+        """
+        return self.vault.damaged
 
     def enroll(
         self,
@@ -218,7 +230,7 @@ class VoiceStore:
         """For each probe, what `verify` answers for every user now enrolled. For measuring."""
         with self.vault.read() as transaction:
             pages = transaction.every_page()
-            records = [Record.from_bytes(transaction.open(row)) for page in pages for row in page]
+            records = [Record.from_bytes(plain) for page in pages for _, plain in page]
         for probe in probes:
             yield self._compare(self.probe(probe), records, transaction.state.census)
 
@@ -247,19 +259,31 @@ class VoiceStore:
     def users(self, *, progress: Progress | None = None) -> list[str]:
         with self.vault.read() as transaction:
             pages = transaction.every_page(progress)
-            return sorted(name_in(transaction.open(row)) for page in pages for row in page)
+            return sorted(name_in(plain) for page in pages for _, plain in page)
 
     def delete(self, user: str) -> None:
         """Remove the user's record, and the service's count of their failed attempts."""
         name = normal_name(user)
+        try:
+            with self.vault.write() as transaction:
+                self._require_nothing_hidden(transaction, name)
+                transaction.get(name)
+                _erase(transaction, name)
+            return
+        except BrokenTablesError:
+            rebuild_after_damage(self.vault)
+        except DamagedError:  # Following its pointers to erase it could erase another record.
+            rebuild_if_damaged(self.vault)
         with self.vault.write() as transaction:
-            transaction.remove(name)
-            attempts.clear(transaction.connection, transaction.keys.tag(name))
+            _erase(transaction, name)
 
     def delete_damaged(self) -> int:
-        """Delete the records that fail authentication. Return how many users were lost."""
+        """Repair what can be, and delete the records that do not open. Return the users lost."""
+        rebuild(self.vault, asked=True)
         with self.vault.write() as transaction:
-            return transaction.remove_damaged()
+            lost = transaction.remove_damaged()
+        self.vault.damaged = 0
+        return lost
 
     def set_fmr(self, fmr: float) -> None:
         with self.vault.write() as transaction:
@@ -292,7 +316,7 @@ class VoiceStore:
         """Reseal everything, so that the old key no longer opens this store.
 
         Save `new_key` before passing it. Without one, the key's own file gets a fresh key, and
-        the old key moves to the file that is returned.
+        the old key moves to the file that is returned, where others who share it still find it.
         """
         if new_key is None:
             return rotate_key_file(self.vault, progress)
@@ -302,6 +326,14 @@ class VoiceStore:
     def copy_to(self, destination: PathLike, *, progress: Progress | None = None) -> int:
         """Copy the store to a new path or URL, where the same key opens it. Return its users."""
         return copy_store(self.vault, destination, progress)
+
+    def _require_nothing_hidden(self, transaction: Transaction, name: str) -> None:
+        """A record that a damaged index hides would outlive deletion, and return with a repair."""
+        # Many deletions in a row share one check, which takes as long as the store is large.
+        if time.monotonic() - self._checked_at > _RECHECK_SECONDS or not transaction.has(name):
+            if transaction.hides_records():
+                raise BrokenTablesError.of(transaction.location)
+            self._checked_at = time.monotonic()
 
     def _load_model(self, spec: ModelSpec | None) -> SpeakerModel:
         with single_threaded():
@@ -346,6 +378,11 @@ class VoiceStore:
         profiles = [record.profile for record in records]
         results = self._matcher.compare(probe, profiles, census, searched=searched)
         return {record.name: result for record, result in zip(records, results, strict=True)}
+
+
+def _erase(transaction: Transaction, name: str) -> None:
+    transaction.remove(name)
+    attempts.clear(transaction.connection, transaction.keys.tag(name))
 
 
 def _require_one_mode(*, add: bool, replace: bool) -> None:
