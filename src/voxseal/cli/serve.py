@@ -103,6 +103,7 @@ def serve_command(
         else:
             _hand_over(*first, service, stack)
         listening.log_to_stderr()
+        listening.bound_shutdown(server, voices.vault.database.stop_waiting)
         server.run([listener])
 
 

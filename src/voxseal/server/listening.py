@@ -4,8 +4,12 @@ import asyncio
 import ipaddress
 import json
 import logging
+import os
 import socket
 import ssl
+import threading
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import uvicorn
@@ -17,6 +21,7 @@ from voxseal.server.refusals import log
 
 HEADER_SECONDS = 10.0
 _SHUTDOWN_SECONDS = 20
+_LAST_WAIT_SECONDS = 2
 
 
 def load_tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
@@ -75,6 +80,23 @@ def build_server(app: ASGIApp, tls: ssl.SSLContext | None = None) -> uvicorn.Ser
     config.load()
     config.ssl = tls
     return uvicorn.Server(config)
+
+
+def bound_shutdown(server: uvicorn.Server, stop_waiting: Callable[[float], None]) -> None:
+    """Once `server` is told to stop, let no wait for the database keep this process alive."""
+
+    def watch() -> None:
+        while not server.should_exit:
+            time.sleep(0.2)
+        deadline = time.monotonic() + _SHUTDOWN_SECONDS + _LAST_WAIT_SECONDS
+        while time.monotonic() < deadline:
+            stop_waiting(_LAST_WAIT_SECONDS)
+            time.sleep(0.2)
+        # Python would wait for ever for a thread whose database does not answer at all.
+        log.error("Stopping with work unfinished. The database undoes what was not committed.")
+        os._exit(0)
+
+    threading.Thread(target=watch, name="voxseal-shutdown", daemon=True).start()
 
 
 def log_to_stderr() -> None:

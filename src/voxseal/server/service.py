@@ -128,9 +128,17 @@ class Service:
         return self._cores.run(lambda: seconds(read_speech(audio, channel=channel)))
 
     def check_health(self) -> None:
-        """Raise unless the database answers and this process holds its current key."""
+        """Raise unless this process holds the current key and could record a decision."""
         with self._vault.read():
             pass
+        with self._write() as connection:
+            attempts.rehearse(connection)
+            auditlog.rehearse(connection)
+
+    @property
+    def damaged(self) -> int:
+        """How many users the latest listing or loading of the index had to leave out."""
+        return self._store.damaged
 
     def prune(self) -> None:
         """Keep the attempt counts and the audit log within their bounds."""
