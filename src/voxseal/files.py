@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from voxseal.errors import FileError
+from voxseal.errors import FileError, SettingError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -22,7 +22,13 @@ _unfinished: dict[Path, int] = {}
 
 def expand_home(path: PathLike) -> Path:
     """`path`, with a leading `~` read as a shell does. No shell does so in `--out=~/x`."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111  (Path's own raises on "~$notes.docx")
+    path = Path(path)
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        if len(path.parts) == 1:  # A file's name, such as ~voices.db.
+            return path
+        raise SettingError(f"There is no home folder {path.parts[0]}. Give a full path.") from None
 
 
 @contextmanager

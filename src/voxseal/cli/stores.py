@@ -6,9 +6,10 @@ from pathlib import Path
 
 from voxseal.cli.models import load_with_progress
 from voxseal.errors import SettingError, WrongKeyError
+from voxseal.files import expand_home
 from voxseal.folders import user_folder
 from voxseal.models.catalog import require_prior
-from voxseal.protect.keys import Key, full_path
+from voxseal.protect.keys import Key
 from voxseal.recognition.threshold import check_fmr
 from voxseal.store.database import Database
 from voxseal.store.vault import store_id
@@ -70,7 +71,7 @@ def create_store(
 ) -> tuple[VoiceStore, Key]:
     """Make a store, and a key file for it unless a key is given."""
     location = store_location(store)
-    key_file = key_file and full_path(key_file)
+    key_file = key_file and expand_home(key_file)
     given = key_from_environment() if key_file is None else None
     key = Key.load(key_file) if key_file and key_file.exists() else given or Key.generate()
     # Everything that can be refused is checked before a file is made.

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from voxseal.cpu import Progress
 from voxseal.errors import FileError, ModelError
-from voxseal.files import PathLike, atomic_write
+from voxseal.files import PathLike, atomic_write, expand_home
 from voxseal.folders import user_folder
 from voxseal.models.download import PinnedFile, download_into
 
@@ -73,7 +73,7 @@ def fetch(
         source = _place(pinned) if pinned.is_at(_place(pinned)) else None
     if source and out is None:
         return source
-    target = _place(pinned) if out is None else Path(out)
+    target = _place(pinned) if out is None else expand_home(out)
     with (
         atomic_write(target, overwrite=overwrite or out is None) as file,
         TemporaryDirectory(prefix=".voxseal-", dir=target.resolve().parent) as scratch,

@@ -15,7 +15,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from voxseal.errors import FileError
-from voxseal.files import atomic_write
+from voxseal.files import staged_path
 from voxseal.protect.keys import MAX_FILE_BYTES, Key, read_key_file, retired_key_file
 
 _LOCK_SECONDS = 60
@@ -106,15 +106,15 @@ def _write(path: Path, text: str, *, like: Path) -> None:
     data, mode = text.encode(errors="surrogateescape"), stat.S_IMODE(like.stat().st_mode)
     if len(data) > MAX_FILE_BYTES:
         raise FileError(f"{path} is full. Take out the keys that nothing needs any more.")
-    with atomic_write(path, overwrite=True, private=True) as file:
+    with staged_path(path, overwrite=True, private=True) as staged:
         try:
-            _copy_access(like, Path(file.name))
+            _copy_access(like, staged)
         except PermissionError as error:
             raise FileError(
                 f"Cannot keep the owner and group of {like}. Rotate as its owner or as root, or "
                 "make a key with `voxseal new-key FILE` and pass --new-key-file FILE."
             ) from error
-        file.write(data)
+        staged.write_bytes(data)
     path.chmod(mode)
 
 

@@ -14,8 +14,8 @@ from typing import Self
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from voxseal.errors import SettingError, WrongKeyError
-from voxseal.files import PathLike, atomic_write
+from voxseal.errors import WrongKeyError
+from voxseal.files import PathLike, atomic_write, expand_home
 
 KEY_BYTES = 32
 MAX_FILE_BYTES = 1 << 24
@@ -58,7 +58,7 @@ class Key:
     @classmethod
     def load(cls, path: PathLike) -> Self:
         _refuse_key_as_path(path)
-        path = full_path(path)
+        path = expand_home(path).absolute()
         key = cls(_parse(read_key_file(path), str(path)), path=path)
         # Read second: a rotation adds a key here before it takes it out of the key file.
         # Earlier versions put the file beside a symbolic link, not beside its target.
@@ -75,7 +75,7 @@ class Key:
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a file that only its owner can read."""
         _refuse_key_as_path(path)
-        path = full_path(path)
+        path = expand_home(path).absolute()
         with atomic_write(path, overwrite=overwrite, private=True) as file:
             file.write(f"{self.to_text()}\n".encode())
         self.path = self.path or path
@@ -106,17 +106,6 @@ class Key:
 
     def __repr__(self) -> str:
         return f"<Key with {len(self._secrets)} hidden secret(s)>"
-
-
-def full_path(path: PathLike) -> Path:
-    """The absolute path of a key or a store, with `~` as the home folder."""
-    path = Path(path)
-    try:
-        return path.expanduser().absolute()
-    except RuntimeError:
-        if len(path.parts) == 1:  # A file's name, such as ~voices.db.
-            return path.absolute()
-        raise SettingError(f"There is no home folder {path.parts[0]}. Give a full path.") from None
 
 
 def retired_key_file(path: Path) -> Path:

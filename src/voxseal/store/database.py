@@ -14,8 +14,7 @@ from sqlalchemy import Connection, Engine, StaticPool, create_engine, inspect
 from sqlalchemy.exc import SQLAlchemyError
 
 from voxseal.errors import DamagedError, StoreError, VoxsealError
-from voxseal.files import PathLike, staged_path
-from voxseal.protect.keys import full_path
+from voxseal.files import PathLike, expand_home, staged_path
 from voxseal.store import schema
 from voxseal.store.locations import postgres_parameters, sqlite_uri
 
@@ -57,7 +56,7 @@ class Database:
     def __init__(self, location: PathLike, *, name: str | None = None) -> None:
         text = os.fspath(location).removeprefix("sqlite:///")
         self.is_sqlite = "://" not in text
-        self.path = full_path(text) if self.is_sqlite and text != MEMORY else None
+        self.path = expand_home(text).absolute() if self.is_sqlite and text != MEMORY else None
         if self.is_sqlite:
             self._engine = _sqlite_engine(sqlite_uri(self.path) if self.path else MEMORY)
         else:
