@@ -1,5 +1,14 @@
 """Every refusal is a `VoxsealError` whose message names the cause."""
 
+_LONGEST_SHOWN = 80
+
+
+def shown(value: object) -> str:
+    """A wrong argument as a message may show it. Anything large could be a recording."""
+    small = isinstance(value, str) and len(value) <= _LONGEST_SHOWN
+    plain = small or value is None or isinstance(value, int | float)
+    return repr(value) if plain else f"a value of type {type(value).__name__}"
+
 
 class VoxsealError(Exception):
     """The root of all refusals."""

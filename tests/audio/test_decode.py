@@ -1,6 +1,11 @@
+import base64
 import io
+import signal
 import socket
 import struct
+import time
+import traceback
+import tracemalloc
 import wave
 
 import av
@@ -9,9 +14,10 @@ import pytest
 
 from tests.clips import encode, probe_clip, samples_of
 from voxseal import Audio
+from voxseal.audio.channels import read_speech
 from voxseal.audio.decode import decode
 from voxseal.audio.recording import MAX_BYTES
-from voxseal.errors import AudioError, AudioLimitError
+from voxseal.errors import AudioError, AudioLimitError, VoxsealError
 
 
 def wav_bytes(pcm, rate=16_000):
@@ -80,6 +86,9 @@ def test_integer_arrays_are_scaled_and_left_alone():
         (np.random.default_rng(1).bytes(5_000), "not audio|empty"),
         (np.zeros(16_000), "no sample rate"),
         ((np.zeros(16_000), 16_000), "no sample rate"),
+        ([0.0] * 16_000, "no sample rate"),
+        (["a.wav", "b.wav"], "one recording, not a list of 2"),
+        ([], "one recording, not a list of 0"),
         (None, "not NoneType"),
         (io.StringIO("text"), "open as text"),
         ("no/such/file.wav", "no/such/file.wav: No such file"),
@@ -146,3 +155,63 @@ def test_large_files_and_endless_streams_are_refused(tmp_path):
     for source in (tmp_path / "large.wav", Endless()):
         with pytest.raises(AudioLimitError, match="200 MB"):
             decode(source)
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda text: read_speech(f"data:audio/wav;base64,{text}"),
+        lambda text: read_speech(f"data:audio/wav;base64,{text[:200]}"),
+        lambda text: read_speech(text),
+        lambda text: read_speech([text]),
+        lambda text: read_speech(probe_clip("john"), channel=text),
+        lambda text: Audio(16_000, text),
+        lambda text: Audio.from_raw(text, "mulaw", 8_000),
+        lambda text: Audio.from_raw(b"\0", text, 8_000),
+        lambda text: Audio.from_raw(b"\0", "mulaw", text.encode()),
+    ],
+)
+def test_an_error_never_repeats_the_recording(misuse):
+    text = base64.b64encode(wav_bytes(PCM)).decode()
+    with pytest.raises(VoxsealError) as caught:
+        misuse(text)
+    assert text[80:100] not in "".join(traceback.format_exception(caught.value))
+
+
+def test_ctrl_c_is_never_swallowed():
+    data = encode(np.tile(PCM / 32768, 8), container="flac", codec="flac", rate=44_100)
+    earlier = signal.signal(signal.SIGALRM, signal.default_int_handler)
+
+    def decode_for_a_while(delay):
+        signal.setitimer(signal.ITIMER_REAL, delay)
+        deadline = time.monotonic() + 2
+        while time.monotonic() < deadline:
+            decode(data)
+
+    try:
+        for delay in np.linspace(0.001, 0.03, 30):
+            with pytest.raises(KeyboardInterrupt):
+                decode_for_a_while(delay)
+    finally:
+        signal.signal(signal.SIGALRM, earlier)
+
+
+def test_a_long_file_of_many_channels_is_never_held_whole():
+    john, file = samples_of(probe_clip("john")), io.BytesIO()
+    with av.open(file, "w", format="flac") as output:
+        track = output.add_stream("flac", rate=16_000, layout="7.1")
+        for part in range(50):
+            pcm = np.zeros((160_000, 8), dtype=np.int16)
+            pcm[: len(john), 5] = john * 20_000 * (part == 30)
+            frame = av.AudioFrame.from_ndarray(pcm.reshape(1, -1), format="s16", layout="7.1")
+            frame.sample_rate = 16_000
+            output.mux(track.encode(frame))
+        output.mux(track.encode(None))
+    tracemalloc.start()
+    try:
+        speech = read_speech(file.getvalue())
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(speech) == pytest.approx(len(read_speech(probe_clip("john"))), rel=0.05)
+    assert peak < 60e6  # Its samples are 256 MB.

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
-from tests.clips import probe_clip, samples_of
+from tests.clips import encode, probe_clip, samples_of
 from voxseal import Audio
-from voxseal.audio.channels import read_speech
+from voxseal.audio.channels import find_speech, read_speech
+from voxseal.audio.degrade import telephone
 from voxseal.audio.folders import speaker_folders
-from voxseal.audio.speech import find_speech, seconds
+from voxseal.audio.repeats import Repeats
+from voxseal.audio.speech import seconds
 from voxseal.errors import AudioError, CorpusError, SpeechError
 
 JOHN, CORI = samples_of(probe_clip("john")), samples_of(probe_clip("cori"))
@@ -40,7 +42,7 @@ def test_sound_without_a_voice_is_refused(sound):
 
 @pytest.mark.parametrize(("gain", "offset"), [(1e-4, 0), (32_768, 0), (0.1, 0.5)])
 def test_level_and_offset_do_not_matter(gain, offset):
-    np.testing.assert_allclose(find_speech(JOHN * gain + offset), find_speech(JOHN), atol=1e-3)
+    np.testing.assert_allclose(speech_in(JOHN * gain + offset), speech_in(JOHN), atol=1e-3)
 
 
 @pytest.mark.parametrize("floor", [0, 1e-3])
@@ -57,6 +59,38 @@ def test_long_silences_are_dropped(floor):
 )
 def test_the_channel_with_the_voice_is_found(other):
     np.testing.assert_array_equal(speech_in(other, JOHN), speech_in(JOHN))
+
+
+@pytest.mark.parametrize("delay", [0.012, 0.12, 0.25])
+@pytest.mark.parametrize("line", [np.asarray, telephone])
+def test_one_voice_on_two_channels_is_one_speaker_however_delayed(delay, line):
+    lag = round(delay * 16_000)
+    near, far = np.pad(JOHN, (0, lag)), 0.5 * line(np.pad(JOHN, (lag, 0)))
+    np.testing.assert_array_equal(speech_in(far, near), speech_in(near))
+
+
+def test_speech_keeps_its_times():
+    pause = np.zeros(48_000)
+    speech = find_speech(Audio([0 * (x := np.concatenate([pause, JOHN, pause])), x], 16_000))
+    assert (speech.channel, speech.duration) == (2, len(x) / 16_000)
+    original = x[: len(x) // 160 * 160].reshape(-1, 160)[speech.hops].ravel()
+    assert np.corrcoef(original, speech.samples)[0, 1] > 0.9999
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"container": "mp3", "codec": "mp3", "rate": 44_100},
+        {"container": "adts", "codec": "aac"},
+        {"codec": "pcm_mulaw", "rate": 8_000},
+    ],
+    ids=["mp3", "aac", "mu-law"],
+)
+def test_the_same_clip_in_another_format_is_a_repeat(form):
+    repeats, another = Repeats(), probe_clip("john", 2)
+    copy = encode(np.pad(0.3 * JOHN, (5_555, 0)), **form)
+    clips = [probe_clip("john"), another, copy, probe_clip("cori"), another]
+    assert [repeats.is_new(find_speech(clip)) for clip in clips] == [True, True, False, True, False]
 
 
 @pytest.mark.parametrize(("gain", "leak"), [(1, 0), (0.02, 0), (1, 0.2)])

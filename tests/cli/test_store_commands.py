@@ -53,6 +53,26 @@ def test_the_demo_leaves_nothing_behind(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_raw_samples_are_taken_wherever_audio_is(run, tmp_path, monkeypatch):
+    for voice in VOICES:
+        (tmp_path / "calls" / voice).mkdir(parents=True)
+        for number, clip in enumerate([*enrolment_clips(voice), probe_clip(voice)]):
+            data = encode(samples_of(clip), container="mulaw", codec="pcm_mulaw", rate=8_000)
+            (tmp_path / "calls" / voice / f"{number}.ulaw").write_bytes(data)
+    raw, calls = ("--raw", "mulaw:8000"), sorted(tmp_path.glob("calls/john/*"))
+    run("init", "--model", "gmm")
+    assert "--raw ENCODING:RATE" in run("enroll", "john", *calls, code=2)
+    run("enroll", "john", *calls, *raw)
+    assert run("enroll", "--from", "calls", *raw, "--json")["enrolled"] == ["cori", "ljspeech"]
+    assert run("verify", "john", calls[0], *raw).startswith("Accepted")
+    assert run("identify", calls[0], *raw) == "john\n"
+    monkeypatch.setenv("VOXSEAL_PASSWORD", "a long password")
+    run("lock", calls[0], *calls, *raw, "--model", "gmm", "--out", "locked")
+    run("unlock", "locked", calls[0], *raw, "--out", "unlocked")
+    assert (tmp_path / "unlocked").read_bytes() == calls[0].read_bytes()
+    assert "unreadable" not in run("evaluate", "calls", *raw, "--model", "paper")
+
+
 def test_init_says_where_the_key_is_and_overwrites_nothing(run, tmp_path):
     out = run("init", "--model", "paper")
     [key_file] = (tmp_path / "config").rglob("*.key")

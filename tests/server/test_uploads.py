@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from tests.clips import encode, probe_clip
+from tests.clips import encode, probe_clip, samples_of
 from tests.serving import served
 from voxseal.server import listening, service, uploads
 
@@ -61,6 +61,30 @@ def test_audio_is_taken_in_the_ways_that_people_send_it(client):
         assert client.post("/v1/verify", content=content, headers=headers).json()["accepted"]
 
 
+@pytest.mark.parametrize(
+    ("kind", "encoding", "rate"),
+    [
+        ("audio/basic", "mulaw", 8_000),
+        ("audio/PCMA", "alaw", 8_000),
+        ("audio/L16; rate=22050", "s16be", 22_050),
+        ("audio/l16;rate=16000;channels=1;endianness=little-endian", "s16le", 16_000),
+    ],
+)
+def test_samples_with_no_header_are_read_by_their_type(client, kind, encoding, rate):
+    data = encode(samples_of(CLIP), container=encoding, codec=f"pcm_{encoding}", rate=rate)
+    expected = client.post("/v1/speech", content=CLIP.read_bytes()).json()["seconds"]
+    for sent in (
+        {"content": data, "headers": {"Content-Type": kind}},
+        {"files": {"audio": ("call", data, kind)}},
+        {"content": CLIP.read_bytes(), "headers": {"Content-Type": kind}},
+    ):
+        found = client.post("/v1/speech", **sent).json()["seconds"]
+        assert found == pytest.approx(expected, rel=0.1)
+    assert "audio/L16" in client.post("/v1/speech", content=data).json()["detail"]
+    no_rate = client.post("/v1/speech", content=data, headers={"Content-Type": "audio/L16"})
+    assert (no_rate.status_code, "rate=16000" in no_rate.text) == (400, True)
+
+
 def test_malformed_uploads_are_refused_with_their_cause(client):
     silence = part(b'name="audio"; filename="quiet.wav"', encode(np.zeros(32_000)))
     cases = [
@@ -87,7 +111,7 @@ def test_malformed_uploads_are_refused_with_their_cause(client):
 
 
 def test_the_length_of_an_enrolment_is_limited_over_all_its_files(client):
-    long = encode(np.zeros(310 * 16_000), container="flac", codec="flac")
+    long = encode(np.pad(samples_of(CLIP), (0, 300 * 16_000)), container="flac", codec="flac")
     reply = client.post("/v1/enroll", files=[("audio", long)] * 3, data={"user": "long"})
     assert reply.status_code == 413
     assert "The enrolment is longer" in reply.json()["detail"]

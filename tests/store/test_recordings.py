@@ -103,6 +103,13 @@ def test_one_long_recording_enrols_like_several_short_ones(voices):
     assert report.missing_seconds == pytest.approx(15 - report.seconds)
 
 
+def test_a_clip_in_two_formats_counts_once(voices):
+    clips = enrolment_clips("john")
+    copies = [encode(samples_of(clip), container="mp3", codec="mp3") for clip in clips]
+    store = VoiceStore.for_experiment(voices.model, seed=0)
+    assert store.enroll("twice", clips + copies).seconds == store.enroll("once", clips).seconds
+
+
 def test_refusals_name_the_recording_and_what_is_missing(voices):
     short = Audio(JOHN[4_000:36_000], 16_000, name="short.wav")
     hiss = Audio(np.random.default_rng(0).normal(size=64_000), 16_000, name="hiss.wav")

@@ -1,57 +1,130 @@
-"""Choosing the channel that holds the voice. Channels are never mixed."""
+"""From a recording to the speech on the channel that holds the voice. Channels are never mixed."""
+
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from voxseal.arrays import Floats
-from voxseal.audio.decode import decode
-from voxseal.audio.energy import hop_power
-from voxseal.audio.recording import Source, source_name
-from voxseal.audio.speech import find_speech
+from voxseal.arrays import Floats, unit_length
+from voxseal.audio.decode import blocks_of, channel_of, load, side_by_side
+from voxseal.audio.detector import Segment, SpeechDetector
+from voxseal.audio.energy import SPEECH_RANGE_DB, hop_power
+from voxseal.audio.recording import MAX_SECONDS, RATE, Source, source_name
+from voxseal.audio.speech import Speech, loud_hops
 from voxseal.cpu import single_threaded
-from voxseal.errors import AudioError, SpeechError
+from voxseal.errors import AudioError, SpeechError, shown
 
-_ENVELOPE_HOP = 800
-_SAME_SOURCE_CORRELATION = 0.8
+_MOST_KEPT_SAMPLES = (MAX_SECONDS + 1) * RATE
+
+_ENVELOPE_HOPS = 5
+_LONGEST_DELAY_HOPS = 30  # Between a microphone and its copy through a call or a radio link.
+_SAME_LOUDNESS, _SAME_SYLLABLES = 0.8, 0.65
+
+# A short burst that the detector takes for speech, in a recording full of other sound, is noise.
+_BURST_HOPS = 80
+_BURST_SHARE = 0.3
+_LOUDEST_HOPS = 25
+
+
+def read_speech(source: Source, *, channel: int | None = None, name: str | None = None) -> Floats:
+    """Decode `source` and return its speech, joined up, as 16 kHz mono samples."""
+    return find_speech(source, channel=channel, name=name).samples
 
 
 @single_threaded()
-def read_speech(source: Source, *, channel: int | None = None, name: str | None = None) -> Floats:
-    """Decode `source` and return its speech as 16 kHz mono samples (see `find_speech`).
+def find_speech(
+    source: Source | Speech, *, channel: int | None = None, name: str | None = None
+) -> Speech:
+    """Decode `source` and find the speech on one channel.
 
     `channel` counts from 1. Without it, the loudest channel with speech is used, and a recording
     with separate speech on two channels is refused.
     """
+    if isinstance(source, Speech):
+        return source
     name = name or source_name(source)
-    channels = decode(source, name=name).samples
-    if channel is not None:
-        if channel not in range(1, len(channels) + 1):
-            raise AudioError(
-                f"{name} has no channel {channel!r}: it has {len(channels)}, counted from 1."
+    recording = load(source, name)
+    power, length, kept = _survey(blocks_of(recording, name))
+    if channel is None:
+        indices = _distinct(power)
+    elif isinstance(channel, int | np.integer) and 1 <= channel <= len(power):
+        indices = [int(channel) - 1]
+    else:
+        raise AudioError(
+            f"{name} has no channel {shown(channel)}: it has {len(power)}, counted from 1."
+        )
+    found = None
+    for index in indices:
+        samples, hops = loud_hops(segments_in(kept or blocks_of(recording, name), index))
+        if len(hops) <= min(_BURST_HOPS, _BURST_SHARE * _sounding_hops(power[index])):
+            continue
+        if found:
+            raise SpeechError(
+                f"{name} has different speech on each channel, like a call recording. "
+                "Choose the speaker with --channel N (channel=N in Python), counting from 1."
             )
-        channels = channels[channel - 1 : channel]
-    found = [speech for samples in _distinct(channels) if len(speech := find_speech(samples))]
+        found = Speech(
+            samples=samples, hops=hops, channel=index + 1, name=name, duration=length / RATE
+        )
     if not found:
         raise SpeechError(
             f"{name} has no speech, only silence, noise or tones. Record a full sentence."
         )
-    if len(found) > 1:
-        raise SpeechError(
-            f"{name} has different speech on each channel, like a call recording. "
-            "Choose the speaker with --channel N (channel=N in Python), counting from 1."
-        )
-    return found[0]
+    return found
 
 
-def _distinct(channels: Floats) -> list[Floats]:
-    """Keep the loudest of each set of channels whose loudness rises and falls together."""
-    if len(channels) == 1 or channels.shape[1] < 2 * _ENVELOPE_HOP:
-        return [channels[0]]
-    envelopes = np.sqrt([hop_power(samples, _ENVELOPE_HOP) for samples in channels], dtype=float)
-    envelopes -= envelopes.mean(axis=1, keepdims=True)
-    swing = np.linalg.norm(envelopes, axis=1)
+def segments_in(blocks: Iterable[Floats], index: int) -> Iterator[Segment]:
+    detector = SpeechDetector(index + 1)
+    for block in blocks:
+        yield from detector.push(channel_of(block, index))
+    yield from detector.finish()
+
+
+def _survey(blocks: Iterable[Floats]) -> tuple[Floats, int, Sequence[Floats]]:
+    """Each channel's power in each hop, the length, and the blocks unless they are too many."""
+    powers, kept, length, size = [], [], 0, 0
+    for block in blocks:
+        powers.append(np.array([hop_power(samples) for samples in block]))
+        length, size = length + block.shape[1], size + block.size
+        kept.append(block)
+        if size > _MOST_KEPT_SAMPLES:
+            kept.clear()
+    return side_by_side(powers), length, kept
+
+
+def _sounding_hops(power: Floats) -> int:
+    if not len(power):
+        return 0
+    # A percentile of all hops would land in the silence of a recording that is mostly silent.
+    loudest = np.sort(power)[-min(_LOUDEST_HOPS, len(power) // 20 + 1)]
+    return int((power > loudest * 10 ** (-SPEECH_RANGE_DB / 10)).sum())
+
+
+def _distinct(power: Floats) -> list[int]:
+    """The loudest of each set of channels that carry the same sound."""
+    if len(power) == 1 or power.shape[1] < 2 * _ENVELOPE_HOPS:
+        return [0]
     kept: list[int] = []
-    for index in np.argsort(-swing, kind="stable"):
-        overlap = envelopes[kept] @ envelopes[index]
-        if not (overlap >= _SAME_SOURCE_CORRELATION * swing[kept] * swing[index]).any():
+    for index in np.argsort(-np.sqrt(power).std(axis=1), kind="stable").tolist():
+        if not any(_same_sound(power[[index, other]]) for other in kept):
             kept.append(index)
-    return [channels[index] for index in kept]
+    return kept
+
+
+def _same_sound(power: Floats) -> bool:
+    """Whether two channels' loudness rises and falls together, at once or after a short delay."""
+    loudness = _correlations(_smoothed(power, _ENVELOPE_HOPS) ** 0.5)
+    # At some delay, any two short phrases have a similar outline. Their syllables differ.
+    detail = _smoothed(power, 3) ** 0.25
+    syllables = _correlations(detail[:, 4:] - detail[:, :-4])
+    delayed = loudness.max() >= _SAME_LOUDNESS and syllables.max() >= _SAME_SYLLABLES
+    return bool(loudness[_LONGEST_DELAY_HOPS] >= _SAME_LOUDNESS or delayed)
+
+
+def _smoothed(power: Floats, hops: int) -> Floats:
+    return np.array([np.convolve(row, np.ones(hops, np.float32), "valid") for row in power])
+
+
+def _correlations(pair: Floats) -> Floats:
+    """Of two curves, at each delay in either direction."""
+    first, second = unit_length(pair - pair.mean(axis=1, keepdims=True))
+    return np.correlate(np.pad(first, _LONGEST_DELAY_HOPS), second)

@@ -1,72 +1,183 @@
-"""Where a recording enters: any supported file or array becomes 16 kHz samples."""
+"""Where a recording enters: any supported file or array becomes blocks of 16 kHz samples.
+
+A block has the shape (channels, frames). A stream may change its number of channels midway.
+"""
 
 import io
 import os
+import threading
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from voxseal.arrays import Floats
+from voxseal.audio.headers import SIGNATURE
 from voxseal.audio.recording import (
     MAX_BYTES,
-    MAX_SECONDS,
     RATE,
     Audio,
+    Headerless,
     Source,
     check_duration,
     check_format,
+    is_content,
     source_name,
 )
 from voxseal.errors import AudioError, AudioLimitError
 
 if TYPE_CHECKING:
-    from av import AudioFrame, AudioStream
-    from av.container import InputContainer
+    from av import AudioFrame
 
-# Only containers that hold their own media. Playlists (HLS, concat, DASH) are left out, and no
-# protocol is allowed, so a file cannot make FFmpeg open another file or a URL.
-_OPTIONS = {
-    "format_whitelist": (
-        "wav,w64,aiff,au,caf,nistsphere,flac,wv,mp3,aac,ac3,amr,ogg,"
-        "mov,matroska,avi,asf,flv,mpeg,mpegts"
-    ),
-    "protocol_whitelist": "none",
-}
-_BLOCK = 1 << 16
+_BLOCK_SECONDS = 5
 
 
 def decode(source: Source, *, name: str | None = None) -> Audio:
     """Return `source` at 16 kHz with all its channels. The format is told from the content."""
     name = name or source_name(source)
+    return Audio(side_by_side(list(blocks_of(load(source, name), name))), RATE, name=name)
+
+
+def load(source: Source, name: str) -> bytes | Audio:
+    """`source` in a form that can be decoded more than once."""
     if isinstance(source, Audio):
-        if source.rate == RATE:
-            return source
-        return resample(_array_frames(source), name)
-    return resample(_file_frames(_read(source, name), name), name)
-
-
-def _read(source: Source, name: str) -> bytes:
-    if isinstance(source, bytes | bytearray | memoryview):
-        data = bytes(source)
-    elif isinstance(source, str | os.PathLike):
-        data = _read_path(Path(source), name)
-    elif hasattr(source, "read"):
-        data = _read_stream(source, name)  # type: ignore[arg-type]
-    elif hasattr(source, "__array__") or isinstance(source, list | tuple):
-        raise AudioError("An array has no sample rate. Pass Audio(samples, rate) instead.")
-    else:
-        raise AudioError(
-            f"A recording is a path, bytes, a binary file or Audio, not {type(source).__name__}."
-        )
+        return source
+    if isinstance(source, Headerless):
+        data, raw = load(source.source, name), source.format
+        if isinstance(data, Audio) or SIGNATURE.match(data):
+            return data
+        return Audio.from_raw(data, raw.encoding, raw.rate, channels=raw.channels, name=name)
+    data = _read(source, name)
     _check_size(len(data), name)
     if not data:
         raise AudioError(f"{name} is empty.")
     return data
 
 
+def blocks_of(recording: bytes | Audio, name: str) -> Iterator[Floats]:
+    """Decode what `load` returned, a few seconds at a time."""
+    if isinstance(recording, bytes):
+        from voxseal.audio.containers import file_frames
+
+        return resampled(file_frames(recording, name), name)
+    size = _BLOCK_SECONDS * recording.rate
+    blocks = np.split(recording.samples, range(size, recording.samples.shape[1], size), axis=1)
+    if recording.rate == RATE:
+        return iter(blocks)
+    return resampled((_frame(block, recording.rate) for block in blocks), name)
+
+
+def side_by_side(blocks: list[Floats]) -> Floats:
+    """Join blocks in time, with as many channels as the widest has."""
+    channels = range(max(map(len, blocks)))
+    joined = np.empty((len(channels), sum(block.shape[1] for block in blocks)), dtype=np.float32)
+    for index in channels:
+        np.concatenate([channel_of(block, index) for block in blocks], out=joined[index])
+    return joined
+
+
+def channel_of(block: Floats, index: int) -> Floats:
+    """As a player would have it: a stretch of mono is on every channel."""
+    if index < len(block) or len(block) == 1:
+        return np.asarray(block[index % len(block)])
+    return np.zeros(block.shape[1], dtype=np.float32)
+
+
+def resampled(frames: Iterable["AudioFrame"], name: str) -> Iterator[Floats]:
+    """Gather decoded frames into blocks at 16 kHz, within the limits on a recording."""
+    length = 0
+    for block in _interruptible(_resampled(frames, name)):
+        length += block.shape[1]
+        check_duration(name, length / RATE)
+        if not np.isfinite(block).all():
+            raise AudioError(f"{name} holds NaN or infinite samples. Check how it was made.")
+        yield block
+    if not length:
+        raise AudioError(f"{name} is empty: it has no samples that can be decoded.")
+
+
+def _resampled(frames: Iterable["AudioFrame"], name: str) -> Iterator[Floats]:
+    import av
+
+    runs = groupby(frames, lambda frame: (frame.sample_rate, frame.layout, frame.format.name))
+    for (rate, layout, _), run in runs:
+        check_format(name, rate=rate, channels=layout.nb_channels)
+        # Packed output, because PyAV misreads the planes of a frame with eight channels.
+        resampler = av.AudioResampler(format="flt", rate=RATE, frame_size=_BLOCK_SECONDS * RATE)
+        for gathered in _gathered(run, _BLOCK_SECONDS * rate):
+            for frame in resampler.resample(gathered):
+                packed = np.asarray(frame.to_ndarray(), dtype=np.float32)
+                yield packed.reshape(-1, layout.nb_channels).T
+
+
+def _gathered(frames: Iterable["AudioFrame"], size: int) -> Iterator["AudioFrame | None"]:
+    """Large frames, since each call of the resampler is slow. None, at the end, flushes it."""
+    import av
+
+    queue = av.AudioFifo()
+    for frame in frames:
+        frame.pts = None
+        queue.write(frame)
+        if queue.samples >= size:
+            yield queue.read()
+    if queue.samples:
+        yield queue.read()
+    yield None
+
+
+def _interruptible(blocks: Iterator[Floats]) -> Iterator[Floats]:
+    """Keep PyAV off the main thread, where it swallows what a signal raises, Ctrl-C included."""
+    if threading.current_thread() is not threading.main_thread():
+        yield from blocks
+        return
+    while True:
+        with ThreadPoolExecutor(1) as pool:
+            block = pool.submit(next, blocks, None).result()
+        if block is None:
+            return
+        yield block
+
+
+def _frame(block: Floats, rate: int) -> "AudioFrame":
+    import av
+
+    packed = np.ascontiguousarray(block.T.reshape(1, -1))
+    frame = av.AudioFrame.from_ndarray(packed, format="flt", layout=f"{len(block)}c")
+    frame.sample_rate = rate
+    return frame
+
+
+def _read(source: object, name: str) -> bytes:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if isinstance(source, str | os.PathLike):
+        return _read_path(Path(source), name)
+    if hasattr(source, "read"):
+        return _read_stream(source, name)  # type: ignore[arg-type]
+    first = source[0] if isinstance(source, list | tuple) and source else source
+    if hasattr(first, "__array__") or (
+        first is not source and isinstance(first, int | float | list)
+    ):
+        raise AudioError("An array has no sample rate. Pass Audio(samples, rate) instead.")
+    if isinstance(source, list | tuple):
+        raise AudioError(
+            f"This takes one recording, not a {type(source).__name__} of {len(source)}. "
+            "Pass each by itself."
+        )
+    raise AudioError(
+        f"A recording is a path, bytes, a binary file or Audio, not {type(source).__name__}."
+    )
+
+
 def _read_path(path: Path, name: str) -> bytes:
+    if is_content(str(path)) and not os.path.exists(path):  # noqa: PTH110  (it never raises)
+        raise AudioError(
+            f"{name} is a data URL or other long text, not a path. "
+            "Decode the base64, and pass the bytes."
+        )
     try:
         _check_size(path.stat().st_size, name)
         with path.open("rb") as file:
@@ -94,99 +205,3 @@ def _check_size(size: int, name: str) -> None:
             f"{name} is larger than the limit of {MAX_BYTES // 10**6} MB. "
             "Cut it shorter, or compress it."
         )
-
-
-def open_container(file: BinaryIO) -> "InputContainer":
-    """The one way in which FFmpeg is given a file."""
-    import av
-
-    return av.open(file, "r", container_options=_OPTIONS, metadata_errors="ignore")
-
-
-def _open(data: bytes, name: str) -> "InputContainer":
-    container = open_container(io.BytesIO(data))
-    if not container.streams.audio:
-        container.close()
-        raise AudioError(f"{name} has no sound track.")
-    return container
-
-
-def sound_track(container: "InputContainer") -> "AudioStream":
-    """The track that a player would choose."""
-    tracks = container.streams.audio
-    return max(tracks, key=lambda track: track.disposition.default in track.disposition)
-
-
-def _file_frames(data: bytes, name: str) -> Iterator["AudioFrame"]:
-    import av
-
-    try:
-        with _open(data, name) as container:
-            if (container.duration or np.inf) > MAX_SECONDS * av.time_base:
-                _check_packet_durations(data, name)
-            stream = sound_track(container)
-            if stream.codec_context is None:
-                raise AudioError(f"{name} uses an unsupported codec. Save it as WAV or FLAC.")
-            stream.codec_context.thread_count = 1
-            for packet in container.demux(stream):
-                try:
-                    yield from packet.decode()
-                except av.InvalidDataError:
-                    continue  # Trailing tags and a cut-off last packet are common and harmless.
-    except (av.FFmpegError, OSError, ValueError) as error:
-        raise AudioError(
-            f"{name} is not audio that can be decoded. "
-            "Use a recording such as WAV, FLAC, MP3, Ogg, m4a or WebM."
-        ) from error
-
-
-def _check_packet_durations(data: bytes, name: str) -> None:
-    """Refuse a long file without decoding it. Its header alone may be wrong or silent."""
-    with _open(data, name) as container:
-        stream = sound_track(container)
-        tick, ticks = float(stream.time_base or 0), 0
-        for packet in container.demux(stream):
-            ticks += packet.duration or 0
-            check_duration(name, ticks * tick)
-
-
-def _array_frames(audio: Audio) -> Iterator["AudioFrame"]:
-    import av
-
-    for start in range(0, audio.samples.shape[1], _BLOCK):
-        packed = audio.samples[:, start : start + _BLOCK].T.reshape(1, -1)
-        frame = av.AudioFrame.from_ndarray(
-            np.ascontiguousarray(packed), format="flt", layout=f"{len(audio.samples)}c"
-        )
-        frame.sample_rate = audio.rate
-        yield frame
-
-
-def resample(frames: Iterable["AudioFrame"], name: str) -> Audio:
-    """Gather decoded frames at 16 kHz, within the limits on a recording."""
-    import av
-
-    # Packed output, because PyAV misreads the planes of a frame with eight channels.
-    resampler = av.AudioResampler(format="flt", rate=RATE, frame_size=_BLOCK)
-    blocks: list[Floats] = []
-    seconds, channels = 0.0, 0
-    try:
-        for frame in frames:
-            if not channels:
-                channels = frame.layout.nb_channels
-                check_format(name, rate=frame.sample_rate, channels=channels)
-            seconds += frame.samples / frame.sample_rate
-            check_duration(name, seconds)
-            frame.pts = None
-            blocks += map(_samples, resampler.resample(frame))
-        blocks += map(_samples, resampler.resample(None))
-    except (av.FFmpegError, ValueError) as error:
-        raise AudioError(f"{name} changes its format midway. Save it as one recording.") from error
-    if not blocks:
-        raise AudioError(f"{name} is empty: it has no samples that can be decoded.")
-    samples = np.concatenate([block.reshape(-1, channels).T for block in blocks], axis=1)
-    return Audio(samples, RATE, name=name)
-
-
-def _samples(frame: "AudioFrame") -> Floats:
-    return np.asarray(frame.to_ndarray(), dtype=np.float32)

@@ -1,51 +1,82 @@
-"""Telling a voice from other sound, with the Silero VAD network (MIT; see `silero/LICENSE`).
+"""Finding timed segments of speech in a stream. A file is a stream that ends."""
 
-Energy cannot do this, and it matters: two unrelated noises often score as the same speaker.
-`tools/make_detector.py` makes the bundled graph from the published one.
-"""
-
-from functools import cache
-from importlib.resources import files
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from voxseal.arrays import Floats
-from voxseal.audio.runtime import open_session
+from voxseal.audio.recording import RATE
+from voxseal.audio.voicing import STEP, Voicing
 
-STEP = 512
-"""Samples per probability: 32 ms."""
+# A run of likely speech counts if the network is certain of it at least once.
+_LIKELY, _CERTAIN = 0.35, 0.8
 
-_CONTEXT = 64
-_FRAME = 256
-_STEPS_PER_RUN = 128
-
-# Scaled to undo norm="forward", without which NumPy transforms in slow double precision.
-_WINDOW = (_FRAME * np.hanning(_FRAME + 1)[:-1]).astype(np.float32)
-
-
-@cache
-def _network() -> Any:
-    return open_session((files(__package__) / "silero/detector.onnx").read_bytes())
+# In steps of 40 ms. The last two bound the samples held, and the delay of a segment.
+_MARGIN = 2
+_LONGEST_DOUBT = 50
+_LONGEST_SEGMENT = 250
 
 
-def speech_probability(samples: Floats) -> Floats:
-    """The probability of speech in each step of 16 kHz samples at an ordinary level."""
-    padded = np.pad(samples, (_CONTEXT, -len(samples) % STEP))
-    windows = sliding_window_view(padded, _CONTEXT + STEP)[::STEP]
-    hidden = cell = np.zeros((1, 1, 128), dtype=np.float32)
-    parts = []
-    for start in range(0, len(windows), _STEPS_PER_RUN):
-        spectra = _spectra(windows[start : start + _STEPS_PER_RUN])
-        part, hidden, cell = _network().run(None, {"spectra": spectra, "h": hidden, "c": cell})
-        parts.append(part)
-    return np.concatenate(parts)
+@dataclass(frozen=True, eq=False)
+class Segment:
+    """A stretch of speech on one channel, as 16 kHz samples."""
+
+    start: float
+    """Seconds from the start of the stream."""
+
+    channel: int
+    """Counting from 1."""
+
+    samples: Floats = field(repr=False)
+
+    @property
+    def end(self) -> float:
+        return self.start + len(self.samples) / RATE
 
 
-def _spectra(windows: Floats) -> Floats:
-    """The magnitudes of four half-overlapping frames of each window. Shape (steps, 4 * 129)."""
-    mirrored = np.pad(windows, [(0, 0), (0, _CONTEXT)], mode="reflect")
-    frames = sliding_window_view(mirrored, _FRAME, axis=1)[:, :: _FRAME // 2]
-    magnitudes = np.abs(np.fft.rfft(frames * _WINDOW, norm="forward"))
-    return np.asarray(magnitudes, dtype=np.float32).reshape(len(windows), -1)
+class SpeechDetector:
+    """Gives each segment of one channel once, whatever the size of the blocks."""
+
+    def __init__(self, channel: int = 1) -> None:
+        self._channel, self._voicing = channel, Voicing()
+        self._held = np.zeros(0, dtype=np.float32)
+        # Places are steps from the start of the stream.
+        self._held_from = self._now = 0
+        self._run_start, self._certain = 0, False
+        self._start = self._end = 0  # The open segment, if they differ.
+
+    def push(self, samples: Floats) -> list[Segment]:
+        """Take more 16 kHz samples at any level, and return the segments that have ended."""
+        self._held = np.concatenate([self._held, samples])
+        return self._follow(self._voicing.push(samples))
+
+    def finish(self) -> list[Segment]:
+        """Return the remaining segments."""
+        return self._follow(self._voicing.finish()) + self._close(self._end)
+
+    def _follow(self, probabilities: Floats) -> list[Segment]:
+        segments = []
+        for probability in probabilities.tolist():
+            self._now += 1
+            if probability <= _LIKELY:
+                self._run_start, self._certain = self._now, False
+            self._run_start = max(self._run_start, self._now - _LONGEST_DOUBT)
+            self._certain |= probability > _CERTAIN
+            earliest = self._run_start - _MARGIN
+            if earliest > self._end:  # Nothing can join the open segment any more.
+                segments += self._close(self._end)
+                self._start = self._end = earliest
+            if self._certain:
+                self._end = self._now + _MARGIN
+                if self._now - self._start >= _LONGEST_SEGMENT:
+                    segments += self._close(self._now)
+        self._held = self._held[(self._start - self._held_from) * STEP :]
+        self._held_from = self._start
+        return segments
+
+    def _close(self, end: int) -> list[Segment]:
+        start, self._start = self._start, end
+        if start == end:
+            return []
+        samples = self._held[(start - self._held_from) * STEP : (end - self._held_from) * STEP]
+        return [Segment(start * STEP / RATE, self._channel, samples.copy())]

@@ -57,6 +57,11 @@ def log_mel(
     return np.log(np.maximum(energies, _FLOOR, out=energies), out=energies)
 
 
+def mel_energies(samples: Floats, *, bands: int) -> Floats:
+    """What `log_mel` takes the log of by default, with no floor. Shape (frames, bands)."""
+    return band_energies(samples, _taper("povey"), _mel_weights(bands, 20, RATE / 2, MEL_KNEE_HZ))
+
+
 def band_energies(samples: Floats, taper: Floats, weights: Floats) -> Floats:
     """Each frame's power spectrum times `weights` (bins, bands). Shape (frames, bands)."""
     frames = frames_of(samples)

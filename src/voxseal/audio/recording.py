@@ -1,15 +1,18 @@
 """Samples together with their rate, and the limits on a recording."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from voxseal.arrays import Floats
-from voxseal.errors import AudioError, AudioLimitError
+from voxseal.audio.headers import SIGNATURE
+from voxseal.audio.raw import encoding_named, raw_samples
+from voxseal.errors import AudioError, AudioLimitError, SettingError, shown
 
 RATE = 16_000
 """Everything after decoding runs at this rate."""
@@ -18,6 +21,7 @@ MAX_SECONDS = 600
 MAX_BYTES = 200_000_000
 MAX_CHANNELS = 8
 MIN_RATE, MAX_RATE = 8_000, 192_000
+_LONGEST_NAME = 1024  # Longer text is not a path. It may be the recording itself, in base64.
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -35,10 +39,9 @@ class Audio:
 
     def __init__(self, samples: ArrayLike, rate: int, *, name: str | None = None) -> None:
         label = name or "The audio"
-        if not isinstance(rate, Real) or not float(rate).is_integer():
-            raise AudioError(f"{label} needs its sample rate as a whole number, not {rate!r}.")
+        check_format(label, rate=rate, channels=1)
         array = _channels_first(samples, label)
-        check_format(label, rate=int(rate), channels=len(array))
+        check_format(label, rate=rate, channels=len(array))
         check_duration(label, array.shape[1] / rate)
         floats = _as_floats(array)
         if not np.isfinite(floats).all():
@@ -47,19 +50,94 @@ class Audio:
         object.__setattr__(self, "rate", int(rate))
         object.__setattr__(self, "name", name)
 
+    @classmethod
+    def from_raw(
+        cls,
+        data: bytes | bytearray | memoryview,
+        encoding: str,
+        rate: int,
+        *,
+        channels: int = 1,
+        name: str | None = None,
+    ) -> Self:
+        """Read samples that have no header, such as `Audio.from_raw(data, "mulaw", 8000)`.
 
-Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Audio
+        Args:
+            data: The samples, with the channels interleaved.
+            encoding: `mulaw`, `alaw`, `s16le`, `s16be`, `s32le`, `f32le` or `u8`.
+            rate: Samples a second in each channel.
+            channels: How many there are.
+            name: What messages call the recording.
+
+        Raises:
+            AudioError: `data` is empty, too long, or a file with a header.
+            SettingError: The encoding is unknown.
+        """
+        label = name or "The audio"
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise AudioError(f"Raw samples are bytes, not {type(data).__name__}.")
+        if SIGNATURE.match(data):
+            raise AudioError(f"{label} has a header, so it is not raw. Pass the bytes as they are.")
+        check_format(label, rate=rate, channels=channels)
+        return cls(raw_samples(data, encoding, int(channels)), rate, name=name)
+
+
+@dataclass(frozen=True)
+class RawFormat:
+    """How to read a recording if it turns out to have no header."""
+
+    encoding: str
+    rate: int
+    channels: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read ENCODING:RATE or ENCODING:RATE:CHANNELS."""
+        if not (match := re.fullmatch(r"(\w+):([0-9]{1,9})(?::([0-9]{1,9}))?", text)):
+            raise SettingError(
+                "--raw takes ENCODING:RATE or ENCODING:RATE:CHANNELS, such as mulaw:8000."
+            )
+        raw = cls(encoding_named(match[1]), int(match[2]), int(match[3] or 1))
+        check_format("The raw audio", rate=raw.rate, channels=raw.channels)
+        return raw
+
+
+@dataclass(frozen=True, eq=False)
+class Headerless:
+    """A file or stream of raw samples that has not been read yet."""
+
+    source: "Source" = field(repr=False)
+    format: RawFormat
+
+
+Source: TypeAlias = (
+    str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Audio | Headerless
+)
 """Anything that is taken as a recording."""
 
 
-def source_name(source: Source, default: str = "The recording") -> str:
+def as_raw(source: Source, raw: RawFormat | None) -> Source:
+    return source if raw is None else Headerless(source, raw)
+
+
+def source_name(source: object, default: str = "The recording") -> str:
     """What to call `source` in a message."""
+    if isinstance(source, Headerless):
+        return source_name(source.source, default)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     name = name or getattr(source, "name", None)
-    return name if isinstance(name, str) and name else default
+    return name if isinstance(name, str) and name and not is_content(name) else default
+
+
+def is_content(text: str) -> bool:
+    """Whether `text`, given as a path, is rather a recording written out as text."""
+    return len(text) > _LONGEST_NAME or ";base64," in text
 
 
 def check_format(name: str, *, rate: int, channels: int) -> None:
+    for what, number in [("sample rate", rate), ("number of channels", channels)]:
+        if not isinstance(number, Real) or not float(number).is_integer():
+            raise AudioError(f"{name} needs its {what} as a whole number, not {shown(number)}.")
     if not MIN_RATE <= rate <= MAX_RATE:
         raise AudioError(
             f"{name} has a sample rate of {rate} Hz; it must be {MIN_RATE} to {MAX_RATE} Hz."
@@ -79,8 +157,8 @@ def check_duration(name: str, seconds: float) -> None:
 def _channels_first(samples: ArrayLike, name: str) -> np.ndarray:
     try:
         array = np.asarray(samples)
-    except ValueError as error:
-        raise AudioError(f"{name} is not a rectangular array of samples.") from error
+    except ValueError:
+        raise AudioError(f"{name} is not a rectangular array of samples.") from None
     if array.dtype.kind not in "fiu":
         raise AudioError(f"{name} must hold real numbers, not {array.dtype}.")
     if array.ndim not in (1, 2):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from voxseal.cli.options import ForceOption, JsonOption, ModelOption, ThreadsOption
+from voxseal.cli.options import ForceOption, JsonOption, ModelOption, RawOption, ThreadsOption
 from voxseal.cli.output import progress_bar, say_json
 from voxseal.cli.reports import ReportOption, report_writer, say_sections
 
@@ -14,6 +14,7 @@ def audit_command(
     corpus: Annotated[Path, Argument(help="A folder per speaker, a Kaldi folder or a manifest.")],
     model: ModelOption = None,
     report: ReportOption = None,
+    raw: RawOption = None,
     threads: ThreadsOption = None,
     force: ForceOption = False,
     as_json: JsonOption = False,
@@ -27,7 +28,7 @@ def audit_command(
     from voxseal.models.catalog import require_prior
 
     with report_writer(report, overwrite=force) as write:
-        clips = read_corpus(corpus)
+        clips = read_corpus(corpus, raw=raw)
         loaded = load_with_progress(model)
         require_prior(loaded)
         with progress_bar("Analysing clips") as progress:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from voxseal.cli.options import JsonOption, ModelOption, ThreadsOption
+from voxseal.cli.options import JsonOption, ModelOption, RawOption, ThreadsOption
 from voxseal.cli.output import note, printable, progress_bar, say_result
 
 _GOOD_SPEAKERS = 30
@@ -18,21 +18,25 @@ def calibrate_command(
         Path | None,
         Option(help="A corpus of 100 or more speakers, to learn and damp what all voices share."),
     ] = None,
+    raw: RawOption = None,
     threads: ThreadsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Learn a model's prior, which new stores and locks then use."""
     from voxseal.cli.models import load_with_progress
     from voxseal.evaluation.calibrating import calibrate_model, damping_from
+    from voxseal.evaluation.corpus import read_corpus
     from voxseal.evaluation.workers import local_workers
     from voxseal.models.priors import save_prior
 
+    clips = read_corpus(corpus, raw=raw)
     loaded, workers, damping = load_with_progress(model), local_workers(threads), None
     if background:
+        others = read_corpus(background, raw=raw)
         with progress_bar("Reading the background") as progress:
-            damping = damping_from(loaded, background, workers=workers, progress=progress)
+            damping = damping_from(loaded, others, workers=workers, progress=progress)
     with progress_bar("Reading the corpus") as progress:
-        done = calibrate_model(loaded, corpus, damping=damping, workers=workers, progress=progress)
+        done = calibrate_model(loaded, clips, damping=damping, workers=workers, progress=progress)
     for line in (*done.analysis.notes, *(failure.reason for failure in done.analysis.failures)):
         note(printable(line))
     speakers = len(done.analysis.voices)

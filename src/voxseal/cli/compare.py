@@ -16,6 +16,7 @@ def verify_command(
     audio: AudioArgument = None,
     mic: options.MicOption = False,
     channel: options.ChannelOption = None,
+    raw: options.RawOption = None,
     store: options.StoreOption = None,
     key_file: options.KeyFileOption = None,
     model: options.ModelOption = None,
@@ -27,7 +28,7 @@ def verify_command(
     from voxseal.cli.stores import open_store
 
     with open_store(store, key_file, model, threads) as voices:
-        result = voices.verify(user, probe_source(audio, mic=mic), channel=channel)
+        result = voices.verify(user, probe_source(audio, mic=mic, raw=raw), channel=channel)
     verdict = "Accepted" if result else "Rejected"
     text = f"{verdict}: score {result.score:.3f}, threshold {result.threshold:.3f}"
     say_result(asdict(result), text, as_json=as_json)
@@ -42,6 +43,7 @@ def identify_command(
     count: Annotated[int, Option(min=1, help="How many users --closest ranks.")] = 5,
     mic: options.MicOption = False,
     channel: options.ChannelOption = None,
+    raw: options.RawOption = None,
     store: options.StoreOption = None,
     key_file: options.KeyFileOption = None,
     model: options.ModelOption = None,
@@ -54,7 +56,7 @@ def identify_command(
 
     result: dict[str, Any]
     with open_store(store, key_file, model, threads) as voices:
-        probe = voices.probe(probe_source(audio, mic=mic), channel=channel)
+        probe = voices.probe(probe_source(audio, mic=mic, raw=raw), channel=channel)
         with progress_bar("Loading users") as progress:
             if closest:
                 ranked = voices.closest(probe, count=count, progress=progress)

@@ -25,6 +25,7 @@ def enroll_command(
     replace: Annotated[bool, Option("--replace", help="Enrol a user afresh.")] = False,
     mic: options.MicOption = False,
     channel: options.ChannelOption = None,
+    raw: options.RawOption = None,
     store: options.StoreOption = None,
     key_file: options.KeyFileOption = None,
     model: options.ModelOption = None,
@@ -32,7 +33,7 @@ def enroll_command(
     as_json: options.JsonOption = False,
 ) -> None:
     """Enrol a user from their speech: 3 s at least, and 15 s for good results."""
-    from voxseal.cli.recordings import enrolment_sources
+    from voxseal.cli.recordings import enrolment_sources, users_in
     from voxseal.cli.stores import open_store
 
     if (user is None) == (corpus is None) or (corpus and mic):
@@ -41,12 +42,16 @@ def enroll_command(
         if corpus:
             with progress_bar("Enrolling users") as progress:
                 report = voices.enroll_many(
-                    corpus, add=add, replace=replace, channel=channel, progress=progress
+                    users_in(corpus, raw),
+                    add=add,
+                    replace=replace,
+                    channel=channel,
+                    progress=progress,
                 )
             _report_many(report, as_json=as_json)
         elif user is not None:
             voices.check_enrolment(user, add=add, replace=replace)  # Before anyone has to speak.
-            sources = enrolment_sources(audio, mic=mic)
+            sources = enrolment_sources(audio, mic=mic, raw=raw)
             with progress_bar("Reading recordings") as progress:
                 done = voices.enroll(
                     user, sources, add=add, replace=replace, channel=channel, progress=progress

@@ -20,6 +20,7 @@ from voxseal.cli.options import (
     ForceOption,
     JsonOption,
     ModelOption,
+    RawOption,
     ThreadsOption,
 )
 from voxseal.cli.output import progress_bar
@@ -56,6 +57,7 @@ def evaluate_command(
     labels: LabelsOption = None,
     audio_root: AudioRootOption = None,
     channel: ChannelOption = None,
+    raw: RawOption = None,
     save_vectors: Annotated[
         Path | None,
         Option(metavar="FILE.npz", help="Also write the vectors. They are not protected."),
@@ -78,14 +80,14 @@ def evaluate_command(
         # Last, so that a plug-in in the working folder is found but replaces no installed module.
         sys.path.append(str(Path.cwd()))
     condition = Condition(seconds=probe_seconds, snr_db=noise, telephone=telephone)
-    data = read_data(corpus, labels=labels, audio_root=audio_root)
+    data = read_data(corpus, labels=labels, audio_root=audio_root, raw=raw)
     with present(report=report, scores=scores, force=force, as_json=as_json) as show:
         with open_workers(threads=threads, dask=dask) as workers, progress_bar("Clips") as progress:
             result = evaluate(
                 data,
                 model=model,
                 codes=codes or (),
-                fit=fit,
+                fit=fit and read_data(fit, raw=raw),
                 fmr=fmr,
                 condition=condition,
                 channel=channel,

@@ -13,6 +13,7 @@ from voxseal.cli.options import (
     JsonOption,
     MicOption,
     ModelOption,
+    RawOption,
     ThreadsOption,
 )
 from voxseal.cli.output import note, progress_bar, say_result
@@ -48,6 +49,7 @@ def lock_command(
     model: ModelOption = None,
     mic: MicOption = False,
     channel: ChannelOption = None,
+    raw: RawOption = None,
     threads: ThreadsOption = None,
     force: ForceOption = False,
     as_json: JsonOption = False,
@@ -82,7 +84,7 @@ def lock_command(
     )
     loaded = load_with_progress(model)
     require_prior(loaded)
-    sources = enrolment_sources(audio, mic=mic)
+    sources = enrolment_sources(audio, mic=mic, raw=raw)
     with progress_bar("Listening") as progress:
         voice = analyse_voice(
             loaded, sources, channel=channel, threads=threads, progress=progress, both_bands=False
@@ -138,6 +140,7 @@ def unlock_command(
     model: ModelOption = None,
     mic: MicOption = False,
     channel: ChannelOption = None,
+    raw: RawOption = None,
     threads: ThreadsOption = None,
     force: ForceOption = False,
     as_json: JsonOption = False,
@@ -170,7 +173,7 @@ def unlock_command(
                 raise SettingError(f"{file} was locked with a key. Give it with --key-file.")
             loaded = model_of(header, model)
             probe = analyse_probe(
-                loaded, probe_source(recording, mic=mic), channel=channel, threads=threads
+                loaded, probe_source(recording, mic=mic, raw=raw), channel=channel, threads=threads
             )
             password = None if key else pipes.read_secret(*_PASSWORD, stdin_taken=stdin_taken)
             secret = find_secret(header, probe, SecondSecret(password, key))

@@ -40,6 +40,14 @@ ChannelOption = Annotated[
     int | None,
     Option("--channel", metavar="N", help="The channel with the speaker, counting from 1."),
 ]
+RawOption = Annotated[
+    str | None,
+    Option(
+        "--raw",
+        metavar="ENCODING:RATE",
+        help="How to read audio that has no header: mulaw:8000, alaw:8000, s16le:16000 and so on.",
+    ),
+]
 MicOption = Annotated[bool, Option("--mic", help="Record from the microphone.")]
 ForceOption = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
 DaskOption = Annotated[

@@ -12,7 +12,14 @@ from voxseal.cli.measuring import (
     ScoresOption,
     present,
 )
-from voxseal.cli.options import ChannelOption, DaskOption, ForceOption, JsonOption, ThreadsOption
+from voxseal.cli.options import (
+    ChannelOption,
+    DaskOption,
+    ForceOption,
+    JsonOption,
+    RawOption,
+    ThreadsOption,
+)
 from voxseal.cli.output import progress_bar
 from voxseal.cli.reports import ReportOption
 
@@ -26,6 +33,7 @@ def reproduce_command(
     labels: LabelsOption = None,
     audio_root: AudioRootOption = None,
     channel: ChannelOption = None,
+    raw: RawOption = None,
     scores: ScoresOption = None,
     report: ReportOption = None,
     force: ForceOption = False,
@@ -39,11 +47,16 @@ def reproduce_command(
     from voxseal.evaluation.report.paper import reproduction_sections
     from voxseal.evaluation.workers import open_workers
 
-    data = read_data(corpus, labels=labels, audio_root=audio_root)
+    data = read_data(corpus, labels=labels, audio_root=audio_root, raw=raw)
     with present(report=report, scores=scores, force=force, as_json=as_json) as show:
         with open_workers(threads=threads, dask=dask) as workers, progress_bar("Steps") as progress:
             result = reproduce(
-                data, model=model, fit=fit, channel=channel, workers=workers, progress=progress
+                data,
+                model=model,
+                fit=fit and read_data(fit, raw=raw),
+                channel=channel,
+                workers=workers,
+                progress=progress,
             )
         title = f"The paper's experiment on {corpus.absolute().name}"
         show(title, result, reproduction_sections(result))

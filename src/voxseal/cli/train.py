@@ -7,7 +7,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from voxseal.cli.options import ChannelOption, DaskOption, ForceOption, JsonOption, ThreadsOption
+from voxseal.cli.options import (
+    ChannelOption,
+    DaskOption,
+    ForceOption,
+    JsonOption,
+    RawOption,
+    ThreadsOption,
+)
 from voxseal.cli.output import note, progress_bar, say_result
 from voxseal.files import atomic_write
 
@@ -42,6 +49,7 @@ def train_command(
         _change("Train on degraded copies too: on, except for paper.", "--augment/--no-augment"),
     ] = None,
     channel: ChannelOption = None,
+    raw: RawOption = None,
     force: ForceOption = False,
     threads: ThreadsOption = None,
     dask: DaskOption = None,
@@ -50,6 +58,7 @@ def train_command(
     """Train a speaker model on a corpus, ready for `voxseal init --model FILE`."""
     from dataclasses import asdict
 
+    from voxseal.evaluation.corpus import read_corpus
     from voxseal.evaluation.training import named_recipe, train
     from voxseal.evaluation.workers import open_workers
 
@@ -66,9 +75,9 @@ def train_command(
         _stage_bars() as progress,
     ):
         result = train(
-            corpus,
+            read_corpus(corpus, raw=raw),
             chosen,
-            calibration=calibration,
+            calibration=calibration and read_corpus(calibration, raw=raw),
             channel=channel,
             workers=workers,
             progress=progress,

@@ -13,9 +13,8 @@ from voxseal.binary.damping import learn_damping
 from voxseal.cpu import Progress
 from voxseal.errors import CorpusError
 from voxseal.evaluation.analysis import Analysis, ClipReader, analyse_corpus
-from voxseal.evaluation.corpus import read_corpus
+from voxseal.evaluation.corpus import Corpus
 from voxseal.evaluation.workers import Workers, local_workers
-from voxseal.files import PathLike
 from voxseal.models.base import SpeakerModel
 from voxseal.models.prior import Prior
 from voxseal.recognition.calibration import DEFAULT_CODE, calibrate
@@ -33,7 +32,7 @@ class Calibration:
 
 def calibrate_model(
     model: SpeakerModel,
-    corpus: PathLike,
+    corpus: Corpus,
     *,
     damping: Floats | None = None,
     workers: Workers | None = None,
@@ -50,7 +49,7 @@ def calibrate_model(
 
 def damping_from(
     model: SpeakerModel,
-    corpus: PathLike,
+    corpus: Corpus,
     *,
     workers: Workers | None = None,
     progress: Progress | None = None,
@@ -58,13 +57,13 @@ def damping_from(
     """Learn what many speakers' vectors share, at full bandwidth and at 8 kHz."""
     taken: Counter[str] = Counter()
     clips = []
-    for clip in read_corpus(corpus).clips:
+    for clip in corpus.clips:
         taken[clip.speaker] += 1
         if taken[clip.speaker] <= _CLIPS_PER_SPEAKER:
             clips.append(clip)
     if len(taken) < _BACKGROUND_SPEAKERS:
         raise CorpusError(
-            f"A background corpus needs {_BACKGROUND_SPEAKERS} speakers; {corpus} has {len(taken)}."
+            f"A background corpus needs {_BACKGROUND_SPEAKERS} speakers; this has {len(taken)}."
         )
     embed = partial(ClipReader().attempt, partial(_at_both_bandwidths, model))
     vectors = []
@@ -73,7 +72,9 @@ def damping_from(
         if progress:
             progress(done, len(clips))
     if len(vectors) < _BACKGROUND_SPEAKERS:
-        raise CorpusError(f"Too few recordings in {corpus} hold speech that can be read.")
+        raise CorpusError(
+            "Too few recordings in the background corpus hold speech that can be read."
+        )
     return learn_damping(np.array(vectors))
 
 

@@ -44,7 +44,11 @@ _OFF_CENTRE_COSINE = 0.3
 
 
 def read_data(
-    data: Data, *, labels: PathLike | None = None, audio_root: PathLike | None = None
+    data: Data,
+    *,
+    labels: PathLike | None = None,
+    audio_root: PathLike | None = None,
+    raw: str | None = None,
 ) -> Corpus | Vectors:
     if isinstance(data, Corpus | Vectors):
         return data
@@ -52,7 +56,7 @@ def read_data(
         return read_vectors(data, labels=labels)
     if labels is not None:
         raise SettingError(f"Labels go with an .npy or .npz file of vectors, not with {data}.")
-    return read_corpus(data, audio_root=audio_root)
+    return read_corpus(data, audio_root=audio_root, raw=raw)
 
 
 @dataclass

@@ -11,7 +11,7 @@ import numpy as np
 
 from voxseal.arrays import Floats
 from voxseal.cpu import Progress
-from voxseal.errors import ModelError
+from voxseal.errors import ModelError, shown
 from voxseal.files import PathLike
 from voxseal.models.base import SpeakerModel, same_fingerprint
 from voxseal.models.prior import Prior
@@ -30,7 +30,7 @@ def load_model(
     """Load a model, with its prior if it has one. `campplus` is downloaded on first use."""
     if not isinstance(spec, str | os.PathLike):
         if not isinstance(spec, SpeakerModel):
-            raise ModelError(f"A model is a name, a path or a SpeakerModel, not {spec!r}.")
+            raise ModelError(f"A model is a name, a path or a SpeakerModel, not {shown(spec)}.")
         return spec
     if spec == "campplus":
         from voxseal.models.hub import campplus_path

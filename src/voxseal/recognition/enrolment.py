@@ -1,15 +1,15 @@
 """Recordings of one person, analysed and checked for enrolment."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from voxseal.arrays import Floats
-from voxseal.audio.channels import read_speech
+from voxseal.audio.channels import find_speech
 from voxseal.audio.degrade import narrow
 from voxseal.audio.recording import Source, source_name
-from voxseal.audio.speech import seconds
+from voxseal.audio.repeats import Repeats
+from voxseal.audio.speech import Speech, seconds
 from voxseal.cpu import Progress, parallel_map, single_threaded
 from voxseal.errors import SpeechError
 from voxseal.models.base import SpeakerModel
@@ -29,7 +29,7 @@ class Voice(Analysed):
 @single_threaded()
 def analyse_voice(
     model: SpeakerModel,
-    sources: Source | Iterable[Source],
+    sources: Source | Iterable[Source | Speech],
     *,
     channel: int | None = None,
     threads: int | None = 1,
@@ -46,15 +46,13 @@ def analyse_voice(
     names = [source_name(source, f"Recording {n}") for n, source in enumerate(listed, 1)]
 
     def clips() -> Iterator[Piece]:
-        seen = set()
+        repeats = Repeats()
         total = 0.0
         for done, (source, name) in enumerate(zip(listed, names, strict=True), 1):
-            speech = read_speech(source, channel=channel, name=name)
-            digest = hashlib.sha256(speech.data).digest()
-            if digest not in seen:  # A repeated clip adds no speech, and would hide variance.
-                seen.add(digest)
-                total += seconds(speech)
-                yield Piece(speech, (name,))
+            speech = find_speech(source, channel=channel, name=name)
+            if repeats.is_new(speech):  # A repeated clip adds no speech, and would hide variance.
+                total += seconds(speech.samples)
+                yield Piece(speech.samples, (name,))
             if progress:
                 progress(done, len(listed))
         _require_enough(total, names)
@@ -80,7 +78,7 @@ def analyse_voice(
     return voice
 
 
-def _as_list(sources: Source | Iterable[Source]) -> list[Source]:
+def _as_list(sources: Source | Iterable[Source | Speech]) -> list[Source | Speech]:
     one = isinstance(sources, str | bytes | bytearray | memoryview | np.ndarray)
     if one or hasattr(sources, "read") or not isinstance(sources, Iterable):
         return [sources]  # type: ignore[list-item]

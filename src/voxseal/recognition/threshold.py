@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 
-from voxseal.errors import SettingError
+from voxseal.errors import SettingError, shown
 from voxseal.models.prior import Prior
 from voxseal.recognition.population import Population
 from voxseal.recognition.tail import deviations
@@ -24,7 +24,7 @@ def check_fmr(fmr: float) -> float:
     if not isinstance(fmr, Real) or not _LOWEST_FMR <= fmr <= _HIGHEST_FMR:
         raise SettingError(
             f"The false-match rate must be a fraction from {_LOWEST_FMR} to {_HIGHEST_FMR}, "
-            f"not {fmr!r}. For one in a thousand, write 0.001."
+            f"not {shown(fmr)}. For one in a thousand, write 0.001."
         )
     return float(fmr)
 

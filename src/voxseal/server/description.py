@@ -70,7 +70,8 @@ def upload(*, user: bool, audio: Literal["none", "one", "many"]) -> dict[str, An
         "type": "string",
         "format": "binary",
         "contentMediaType": "application/octet-stream",
-        "description": "WAV, FLAC, MP3, Ogg, m4a, WebM and more. The content tells the format.",
+        "description": "WAV, FLAC, MP3, Ogg, m4a, WebM and more. The content tells the format. "
+        "Samples with no header need the type `audio/basic`, `audio/PCMA` or `audio/L16; rate=N`.",
     }
     files = {"type": "array", "items": file, "minItems": 1, "maxItems": MAX_RECORDINGS}
     fields: dict[str, Any] = {} if audio == "none" else {"audio": file if audio == "one" else files}

@@ -31,6 +31,7 @@ STATUSES = {
 _OVER_HTTP = {
     "--channel N (channel=N in Python)": "?channel=N",
     "--replace (replace=True in Python)": "?mode=replace",
+    "--raw ENCODING:RATE (Audio.from_raw in Python)": "the type audio/basic or audio/L16",
 }
 
 log = logging.getLogger("voxseal.server")

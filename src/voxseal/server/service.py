@@ -8,14 +8,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import BinaryIO, Literal
+from typing import Literal
 
 from sqlalchemy import Connection
 
-from voxseal.audio.channels import read_speech
-from voxseal.audio.decode import decode
-from voxseal.audio.recording import RATE, Audio, check_duration, source_name
-from voxseal.audio.speech import seconds
+from voxseal.audio.channels import find_speech, read_speech
+from voxseal.audio.recording import Source, check_duration, source_name
+from voxseal.audio.speech import Speech, seconds
 from voxseal.errors import UnknownUserError, VoxsealError
 from voxseal.recognition.analysed import Band
 from voxseal.recognition.decisions import Enrolment
@@ -65,7 +64,7 @@ class Service:
             raise RefusalError("forbidden", f"This token lacks the scope `{scope}`.")
         return token
 
-    def verify(self, token: Token, user: str, audio: BinaryIO, channel: int | None = None) -> bool:
+    def verify(self, token: Token, user: str, audio: Source, channel: int | None = None) -> bool:
         """An unknown user goes through the same steps, against somebody else's record."""
         tag = self._tag(user)
         with self._refusals_recorded(Entry("verify", BEGUN, token.id, tag)):
@@ -83,7 +82,7 @@ class Service:
                 auditlog.append(connection, Entry("verify", outcome, token.id, tag))
         return accepted
 
-    def identify(self, token: Token, audio: BinaryIO, channel: int | None = None) -> str | None:
+    def identify(self, token: Token, audio: Source, channel: int | None = None) -> str | None:
         """A match does not clear the count, or one enrolled voice would buy endless guesses."""
         subject = token.id.encode()
         with self._refusals_recorded(Entry("identify", BEGUN, token.id)):
@@ -100,7 +99,7 @@ class Service:
         self,
         token: Token,
         user: str,
-        recordings: Sequence[BinaryIO],
+        recordings: Sequence[Source],
         mode: Mode = "new",
         channel: int | None = None,
     ) -> Enrolment:
@@ -124,7 +123,7 @@ class Service:
         self._record(Entry("list", "listed", token.id))
         return names
 
-    def speech_seconds(self, audio: BinaryIO, channel: int | None = None) -> float:
+    def speech_seconds(self, audio: Source, channel: int | None = None) -> float:
         return self._cores.run(lambda: seconds(read_speech(audio, channel=channel)))
 
     def check_health(self) -> None:
@@ -166,21 +165,21 @@ class Service:
             raise
 
     def _probe(
-        self, audio: BinaryIO, channel: int | None, *, band: Band = Band.WIDE, both: bool = False
+        self, audio: Source, channel: int | None, *, band: Band = Band.WIDE, both: bool = False
     ) -> Probe:
         """On one core, and with no transaction of its own."""
         return self._cores.run(
             lambda: analyse_probe(self._model, audio, channel=channel, band=band, both_bands=both)
         )
 
-    def _voice(self, recordings: Sequence[BinaryIO], channel: int | None) -> Voice:
+    def _voice(self, recordings: Sequence[Source], channel: int | None) -> Voice:
         """A small upload can hold hours of sound, so the limit on length is on all together."""
-        decoded: list[Audio] = []
+        found: list[Speech] = []
         for number, recording in enumerate(recordings, 1):
-            decoded.append(decode(recording, name=source_name(recording, f"Recording {number}")))
-            total = sum(audio.samples.shape[1] for audio in decoded) / RATE
-            check_duration("The enrolment", total)
-        return analyse_voice(self._model, decoded, channel=channel, prior=self._prior)
+            name = source_name(recording, f"Recording {number}")
+            found.append(find_speech(recording, channel=channel, name=name))
+            check_duration("The enrolment", sum(speech.duration for speech in found))
+        return analyse_voice(self._model, found, prior=self._prior)
 
     @contextmanager
     def _attempt(self, limit: Limit, subject: bytes, *, failed: bool) -> Iterator[Connection]:

@@ -14,6 +14,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.requests import ClientDisconnect, Request
 
+from voxseal.audio.recording import RawFormat, Source, as_raw
 from voxseal.server.refusals import RefusalError
 from voxseal.server.settings import Settings
 from voxseal.store.record import normal_name
@@ -22,6 +23,8 @@ USER_HEADER = "Voxseal-User"
 MAX_RECORDINGS = 100
 STALL_SECONDS = 5
 _SHOWN_CHARACTERS = 200
+_RAW_TYPES = {b"audio/basic": "mulaw", b"audio/pcmu": "mulaw", b"audio/pcma": "alaw"}
+_TELEPHONE_RATE = b"8000"
 _HOW = "Send a recording as the whole body, or in the field `audio` of a multipart form."
 
 
@@ -33,7 +36,7 @@ class Part(io.BytesIO):
 @dataclass
 class Upload:
     names: list[bytes] = field(default_factory=list)
-    files: list[Part] = field(default_factory=list)
+    files: list[Source] = field(default_factory=list)
 
     def user(self) -> str:
         if len(set(self.names)) != 1:
@@ -47,12 +50,12 @@ class Upload:
         except UnicodeDecodeError:
             raise RefusalError("bad_request", "The user's name is not UTF-8 text.") from None
 
-    def recordings(self) -> list[Part]:
+    def recordings(self) -> list[Source]:
         if not self.files:
             raise RefusalError("bad_request", f"The request has no recording. {_HOW}")
         return self.files
 
-    def recording(self) -> Part:
+    def recording(self) -> Source:
         if len(self.recordings()) > 1:
             raise RefusalError("bad_request", f"Send one recording, not {len(self.files)}.")
         return self.files[0]
@@ -80,8 +83,28 @@ async def read_upload(request: Request, settings: Settings) -> Upload:
         body.write(chunk)
     if body.tell():
         body.seek(0)
-        upload.files.append(body)
+        upload.files.append(as_raw(body, _raw_format(request.headers.get("content-type"))))
     return upload
+
+
+def _raw_format(content_type: str | bytes | None) -> RawFormat | None:
+    """What a type of headerless audio means, by RFC 2046, 2586 and 4856."""
+    kind, options = parse_options_header(content_type and content_type.lower())
+    if kind == b"audio/l16":
+        encoding = "s16le" if options.get(b"endianness") == b"little-endian" else "s16be"
+        rate = options.get(b"rate", b"")
+    elif kind in _RAW_TYPES:
+        encoding, rate = _RAW_TYPES[kind], options.get(b"rate", _TELEPHONE_RATE)
+    else:
+        return None
+    channels = options.get(b"channels", b"1")
+    if not all(number.isdigit() and len(number) < 10 for number in (rate, channels)):
+        raise RefusalError(
+            "bad_request",
+            "Headerless audio needs its rate, and any number of channels, as whole numbers: "
+            "`Content-Type: audio/L16; rate=16000; channels=1`.",
+        )
+    return RawFormat(encoding, int(rate), int(channels))
 
 
 async def _chunks(request: Request, settings: Settings) -> AsyncIterator[bytes]:
@@ -120,8 +143,8 @@ class _Form:
 
     def __init__(self, upload: Upload) -> None:
         self._upload = upload
-        self._header = bytearray()
-        self._disposition = b""
+        self._name, self._value = bytearray(), bytearray()
+        self._headers: dict[bytes, bytes] = {}
         self._content = Part()
         self._complete = False
 
@@ -132,8 +155,8 @@ class _Form:
             parser = MultipartParser(
                 boundary,
                 {
-                    "on_header_field": self._header_data,
-                    "on_header_value": self._header_data,
+                    "on_header_field": self._header_name,
+                    "on_header_value": self._header_value,
                     "on_header_end": self._header_end,
                     "on_part_data": self._part_data,
                     "on_part_end": self._part_end,
@@ -147,26 +170,28 @@ class _Form:
         if not self._complete:
             raise _malformed("it ends before its closing boundary")
 
-    def _header_data(self, data: bytes, start: int, end: int) -> None:
-        self._header += data[start:end]
+    def _header_name(self, data: bytes, start: int, end: int) -> None:
+        self._name += data[start:end]
+
+    def _header_value(self, data: bytes, start: int, end: int) -> None:
+        self._value += data[start:end]
 
     def _header_end(self) -> None:
-        if self._header.lower().startswith(b"content-disposition"):
-            self._disposition = bytes(self._header)
-        self._header.clear()
+        self._headers[bytes(self._name.lower())] = bytes(self._value)
+        self._name, self._value = bytearray(), bytearray()
 
     def _part_data(self, data: bytes, start: int, end: int) -> None:
         self._content.write(data[start:end])
 
     def _part_end(self) -> None:
-        _, options = parse_options_header(self._disposition)
-        content, self._content, self._disposition = self._content, Part(), b""
+        content, headers, self._content, self._headers = self._content, self._headers, Part(), {}
+        _, options = parse_options_header(headers.get(b"content-disposition"))
         if options.get(b"name") == b"user":
             self._upload.names.append(content.getvalue())
         elif options.get(b"name") == b"audio" or b"filename" in options:
             content.name = _shown(options.get(b"filename", b""))
             content.seek(0)
-            self._upload.files.append(content)
+            self._upload.files.append(as_raw(content, _raw_format(headers.get(b"content-type"))))
         else:
             raise RefusalError(
                 "bad_request",

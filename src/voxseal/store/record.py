@@ -9,7 +9,7 @@ import numpy as np
 
 from voxseal.arrays import Words
 from voxseal.binary.template import Template
-from voxseal.errors import SettingError
+from voxseal.errors import SettingError, shown
 from voxseal.recognition.analysed import Band
 from voxseal.recognition.matcher import MAX_TEMPLATES, Profile, Reference, widest
 from voxseal.recognition.population import BINS, Population
@@ -26,7 +26,7 @@ _NAME_BLOCK = 256
 def normal_name(name: str) -> str:
     """The form under which `name` is stored: Unicode NFC."""
     if not isinstance(name, str) or not name:
-        raise SettingError(f"A user's name must be text that is not empty, not {name!r}.")
+        raise SettingError(f"A user's name must be text that is not empty, not {shown(name)}.")
     if len(name) > MAX_NAME_CHARACTERS:
         raise SettingError(
             f"A user's name may have {MAX_NAME_CHARACTERS} characters; this has {len(name)}."

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from voxseal.audio.decode import decode
-from voxseal.audio.excerpt import decode_excerpt
-from voxseal.audio.recording import Audio
+from voxseal.audio.recording import Audio, RawFormat, as_raw
 
 Role: TypeAlias = Literal["train", "enroll", "probe", "noise", ""]
 
@@ -30,6 +29,9 @@ class Clip:
     span: tuple[float, float] | None = None
     """Start and end in seconds, if the clip is only a part of its file."""
 
+    raw: RawFormat | None = None
+    """How to read the file if it has no header."""
+
     @property
     def name(self) -> str:
         return f"{self.path}[{self.span[0]}:{self.span[1]}]" if self.span else str(self.path)
@@ -37,8 +39,10 @@ class Clip:
     def audio(self) -> Audio:
         """Decode the clip. Use this and not `path`, which may hold other speakers too."""
         if self.span:
-            return decode_excerpt(self.path, *self.span, name=self.name)
-        return decode(self.path)
+            from voxseal.audio.excerpt import decode_excerpt  # PyAV is slow to import.
+
+            return decode_excerpt(self.path, *self.span, name=self.name, raw=self.raw)
+        return decode(as_raw(self.path, self.raw))
 
 
 class Pair(NamedTuple):
