@@ -26,6 +26,7 @@ GAME_MUSIC = [
     "scummvm/drascula/audio/*",  # drascula-music
     "games/lincity-ng/music/default/*.ogg",  # lincity-ng-data
 ]
+SONGS = {"track1.ogg", "track2.ogg", "track29.ogg", "track31.ogg"}  # Whisper hears their lyrics.
 CORPORA = ["read-dev", "read-test", "one-room", "words"]
 
 
@@ -54,8 +55,11 @@ def between_silences(samples):
 
 def sets(data, root):
     yield "`noise`", samples_in(data.glob("speech/noise/*/*.opus"))
-    for name, patterns in {"Hold music": [HOLD_MUSIC], "Other music": GAME_MUSIC}.items():
-        tracks = samples_in(path for each in patterns for path in root.glob(f"usr/share/{each}"))
+    games = {path for each in GAME_MUSIC for path in root.glob(f"usr/share/{each}")}
+    songs = {path for path in games if path.name in SONGS}
+    hold = root.glob(f"usr/share/{HOLD_MUSIC}")
+    for name, paths in {"Hold music": hold, "Other music": games - songs, "Songs": songs}.items():
+        tracks = samples_in(paths)
         for length in (5, 30):
             yield f"{name}, {length} s", excerpts(tracks, length)
         yield f"{name}, 5 s, by telephone", list(map(telephone, excerpts(tracks, 5)))

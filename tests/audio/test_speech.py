@@ -69,6 +69,11 @@ def test_one_voice_on_two_channels_is_one_speaker_however_delayed(delay, line):
     np.testing.assert_array_equal(speech_in(far, near), speech_in(near))
 
 
+def test_one_short_word_in_a_quiet_room_is_speech():
+    word = np.pad(speech_in(JOHN)[:4_000], 12_000)
+    assert seconds(speech_in(word + 0.004 * HISS[: len(word)])) == pytest.approx(0.35, abs=0.15)
+
+
 def test_speech_keeps_its_times():
     pause = np.zeros(48_000)
     speech = find_speech(Audio([0 * (x := np.concatenate([pause, JOHN, pause])), x], 16_000))

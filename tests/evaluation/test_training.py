@@ -63,7 +63,8 @@ def scheduler():
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_tiny_corpus_gives_a_model_that_a_store_can_use(folder, tmp_path, recipe):
-    result = train(folder, RECIPES[recipe].changed(components=16, iterations=2))
+    rank = 8 if recipe == "ivector" else None  # Fifteen clips cannot fill the usual 200.
+    result = train(folder, RECIPES[recipe].changed(components=16, iterations=2, rank=rank))
     assert "3 speakers that the model was trained on" in result.notes[-1]
     prior = result.model.prior
     assert prior.stranger_cosine >= 0.69 * prior.own_cosine > 0

@@ -7,7 +7,7 @@ import numpy as np
 from voxseal.arrays import Floats, unit_length
 from voxseal.audio.decode import blocks_of, channel_of, load, side_by_side
 from voxseal.audio.detector import Segment, SpeechDetector
-from voxseal.audio.energy import SPEECH_RANGE_DB, hop_power
+from voxseal.audio.energy import hop_power
 from voxseal.audio.recording import MAX_SECONDS, RATE, Source, source_name
 from voxseal.audio.speech import Speech, loud_hops
 from voxseal.cpu import single_threaded
@@ -19,10 +19,9 @@ _ENVELOPE_HOPS = 5
 _LONGEST_DELAY_HOPS = 30  # Between a microphone and its copy through a call or a radio link.
 _SAME_LOUDNESS, _SAME_SYLLABLES = 0.8, 0.65
 
-# A short burst that the detector takes for speech, in a recording full of other sound, is noise.
+# A short burst that the detector takes for speech is noise, if most of the energy is elsewhere.
 _BURST_HOPS = 80
 _BURST_SHARE = 0.3
-_LOUDEST_HOPS = 25
 
 
 def read_speech(source: Source, *, channel: int | None = None, name: str | None = None) -> Floats:
@@ -55,7 +54,10 @@ def find_speech(
     found = None
     for index in indices:
         samples, hops = loud_hops(segments_in(kept or blocks_of(recording, name), index))
-        if len(hops) <= min(_BURST_HOPS, _BURST_SHARE * _sounding_hops(power[index])):
+        if (
+            len(hops) < _BURST_HOPS
+            and power[index, hops].sum() <= _BURST_SHARE * power[index].sum()
+        ):
             continue
         if found:
             raise SpeechError(
@@ -89,14 +91,6 @@ def _survey(blocks: Iterable[Floats]) -> tuple[Floats, int, Sequence[Floats]]:
         if size > _MOST_KEPT_SAMPLES:
             kept.clear()
     return side_by_side(powers), length, kept
-
-
-def _sounding_hops(power: Floats) -> int:
-    if not len(power):
-        return 0
-    # A percentile of all hops would land in the silence of a recording that is mostly silent.
-    loudest = np.sort(power)[-min(_LOUDEST_HOPS, len(power) // 20 + 1)]
-    return int((power > loudest * 10 ** (-SPEECH_RANGE_DB / 10)).sum())
 
 
 def _distinct(power: Floats) -> list[int]:

@@ -28,7 +28,7 @@ def raw_samples(data: bytes | bytearray | memoryview, encoding: str, channels: i
     encoding = encoding_named(encoding)
     frames = memoryview(data).nbytes // (sample_bytes(encoding) * channels)
     values = np.frombuffer(data, _TYPES[encoding], frames * channels).reshape(frames, channels).T
-    return np.asarray(_expansion(encoding)[values] if encoding in _COMPANDED else values)
+    return _expansion(encoding)[values] if encoding in _COMPANDED else values
 
 
 @cache
@@ -40,4 +40,4 @@ def _expansion(law: str) -> np.ndarray:
         sizes = ((2 * step + 33 << segment) - 33) * 4
     else:
         sizes = np.where(segment, 2 * step + 33 << segment, 4 * step + 2) * 4
-    return np.where(negative, -sizes, sizes).astype(np.int16)
+    return np.asarray(np.where(negative, -sizes, sizes), dtype=np.int16)
