@@ -17,8 +17,8 @@ from voxseal.cpu import parallel_map
 from voxseal.evaluation.corpus import read_corpus
 from voxseal.evaluation.metrics import equal_error_rate
 from voxseal.models.catalog import load_model
-from voxseal.recognition.enrolment import analyse_voice
-from voxseal.recognition.probe import analyse_probe
+from voxseal.recognition.embedder import Embedder
+from voxseal.recognition.embeddings import Band
 
 CORPORA = ["read-dev", "read-test", "one-room", "words"]
 STORES = 10
@@ -32,6 +32,10 @@ def at_8_khz(audio):
 def middle(audio, seconds=2):
     start = max(0, audio.samples.shape[1] - seconds * audio.rate) // 2
     return Audio(audio.samples[0, start : start + seconds * audio.rate], audio.rate)
+
+
+def bands(both):
+    return list(Band) if both else [Band.WIDE]
 
 
 def unless_refused(analyse, items):
@@ -72,7 +76,7 @@ class Trials:
     def voices(self, change=lambda audio: audio, *, both_bands=True):
         def analyse(clips):
             recordings = [change(decode(clip.path)) for clip in clips]
-            return analyse_voice(self.model, recordings, both_bands=both_bands)
+            return Embedder(self.model).voice(recordings, against=bands(both_bands))
 
         return dict(
             zip(self.speakers, unless_refused(analyse, self.enrolment.values()), strict=True)
@@ -80,8 +84,8 @@ class Trials:
 
     def probes(self, change=lambda audio: audio, *, both_bands=False):
         return unless_refused(
-            lambda clip: analyse_probe(
-                self.model, change(decode(clip.path)), both_bands=both_bands
+            lambda clip: Embedder(self.model).probe(
+                change(decode(clip.path)), against=bands(both_bands)
             ),
             self.clips,
         )
@@ -137,7 +141,7 @@ class Trials:
         halves = [[clip.path for clip in clips[:5]] for clips in self.enrolment.values()]
         mixes = [ours + theirs for ours, theirs in zip(halves, halves[1:] + halves, strict=False)]
         return refused(
-            unless_refused(lambda m: analyse_voice(self.model, m, both_bands=False), mixes)
+            unless_refused(lambda m: Embedder(self.model).voice(m, against=[Band.WIDE]), mixes)
         )
 
 
@@ -183,7 +187,7 @@ def main(data, model_name, *corpora):
             table[label].append(str(figure))
     for label, cells in {"Per cent": corpora or CORPORA, **table}.items():
         print(f"| {label} | {' | '.join(cells)} |")
-    noise = unless_refused(lambda path: analyse_probe(model, path), speech.glob("noise/*/*.opus"))
+    noise = unless_refused(lambda path: Embedder(model).probe(path), speech.glob("noise/*/*.opus"))
     print(f"Noise clips refused: {refused(noise)}%")
 
 

@@ -16,8 +16,7 @@ from voxseal.lock import PasswordCost, lock_file, unlock_file
 from voxseal.models.catalog import load_model
 from voxseal.protect.commitment import FuzzyCommitment, design_code, opening_cosine
 from voxseal.protect.passwords import stretch
-from voxseal.recognition.enrolment import analyse_voice
-from voxseal.recognition.probe import analyse_probe
+from voxseal.recognition.embedder import Embedder
 
 
 def run(data: Path) -> Iterator[Row]:
@@ -34,7 +33,7 @@ def run(data: Path) -> Iterator[Row]:
 
 
 def _decoding(name, model, clips):
-    speech, probe = read_speech(clips[0]), analyse_probe(model, clips[0])
+    speech, probe = read_speech(clips[0]), Embedder(model).probe(clips[0])
     frozen = design_code(opening_cosine(model.prior))
     # Another seed never opens, which is the slow case: every candidate's key is tried.
     made = FuzzyCommitment(frozen, model.dimension, bytes(32)).encode(probe.vectors, bytes(32))
@@ -48,7 +47,7 @@ def _decoding(name, model, clips):
 
 
 def _files(model, clips, mebibytes):
-    voice, probe = analyse_voice(model, clips), analyse_probe(model, clips[0])
+    voice, probe = Embedder(model).voice(clips), Embedder(model).probe(clips[0])
     options = {"key": Key.generate(), "overwrite": True}
     with tempfile.TemporaryDirectory() as folder:
         plain, locked, out = (Path(folder, name) for name in ("plain", "locked", "out"))

@@ -19,7 +19,7 @@ from voxseal.audio.recording import RATE
 from voxseal.audio.speech import seconds
 from voxseal.cpu import parallel_map
 from voxseal.evaluation.corpus import read_corpus
-from voxseal.recognition.probe import MIN_PROBE_SECONDS
+from voxseal.recognition.embedder import MIN_PROBE_SECONDS
 
 HOLD_MUSIC = "asterisk/moh/[mr][ae]n*"  # The two tracks of asterisk-moh-opsound-wav left untrained.
 GAME_MUSIC = [

@@ -24,7 +24,7 @@ from sqlalchemy import func, select
 from benchmarks.timing import Row, side_by_side
 from tests import postgres
 from tests.serving import replica
-from voxseal import Key, VoiceStore
+from voxseal import Key, Limit, VoiceStore
 from voxseal.cpu import thread_count
 from voxseal.evaluation.corpus import read_corpus
 from voxseal.store import attempts, auditlog, schema
@@ -167,7 +167,7 @@ def memory(data, database, model, count, steps=10):
 
 def disk(data, database, count=5_000):
     with deployment(data, database) as (store, *_):
-        vault, limit, now = store.vault, attempts.Limit(5, 30, 3600), time.time()
+        vault, limit, now = store.vault, Limit(5, 30, 3600), time.time()
         with vault.read() as transaction:
             [record] = transaction.sample(1, without="")
 
@@ -177,7 +177,9 @@ def disk(data, database, count=5_000):
         def add_count(transaction, name):
             tag = transaction.keys.tag(name)
             attempts.lock(transaction.connection, tag)
-            attempts.save(transaction.connection, tag, attempts.Count(1, now), limit)
+            attempts.save(
+                transaction.connection, tag, count := attempts.Count(1, now), limit.expiry(count)
+            )
 
         def add_entry(transaction, name):
             entry = auditlog.Entry("verify", "accepted", "0" * 12, transaction.keys.tag(name))

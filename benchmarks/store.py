@@ -15,12 +15,10 @@ import numpy as np
 from benchmarks.timing import Row, side_by_side
 from voxseal import Key, VoiceStore
 from voxseal.arrays import unit_length
-from voxseal.binary.template import Template
 from voxseal.evaluation.analysis import analyse_corpus
-from voxseal.recognition.analysed import Band
+from voxseal.recognition.embeddings import Band, Probe
 from voxseal.recognition.matcher import Reference
-from voxseal.recognition.population import Population
-from voxseal.recognition.probe import Probe
+from voxseal.recognition.threshold import ImpostorScores
 from voxseal.store.record import Record
 
 USERS = 1_000_000
@@ -39,17 +37,19 @@ def filler_vectors(voices, rng, size):
 
 def fill(store, voices, users, peer=None):
     """Write sealed records directly: enrolling them one transaction each would take hours."""
-    rng, nobody = np.random.default_rng(0), Population()
+    rng, nobody = np.random.default_rng(0), ImpostorScores()
     # The projection is linear up to its final scale, which the signs ignore.
     basis = np.eye(voices[0].vectors.shape[1], dtype=np.float32)
-    directions = np.array([store.code.project(each) for each in basis])
+    binariser = store.binariser
+    directions = np.array([binariser.project(each) for each in basis])
     for start in range(len(voices), users, BATCH):
         signs = filler_vectors(voices, rng, min(BATCH, users - start)) @ directions > 0
         packed = np.packbits(signs, axis=1)
         records = [
             Record(
                 f"filler {start + at}",
-                {Band.WIDE: Reference((Template(bits, signs.shape[1]),), 0.8, nobody)},
+                1,
+                {Band.WIDE: Reference((bits.tobytes(),), 0.8, nobody)},
             )
             for at, bits in enumerate(packed.view(np.uint64))
         ]
@@ -71,21 +71,23 @@ def near_threshold(store, voices, threshold):
 
 
 def search_rows(store, names, voices, probes, peer):
+    binariser = store.binariser
+
     def exact(probe):
-        bits = store.code.probe(probe.vectors[0])
+        bits = binariser.probe(probe.vectors[0])
         distance, row = peer.search(bits.bits.view(np.uint8)[None], 1)
         return 1 - distance[0, 0] / bits.size, row[0, 0]
 
     start = time.perf_counter()
     threshold = store.identify(probes[0]).threshold
-    bits = peer.ntotal * peer.code_size
+    bits, [index] = peer.ntotal * peer.code_size, store.gallery.indexes.values()
     yield Row(
         f"First identify, which loads {peer.ntotal:,} users",
         time.perf_counter() - start,
-        note=f"index is {store.roster.index.nbytes / bits:.2f} times its bits",
+        note=f"index is {index.nbytes / bits:.2f} times its bits",
     )
     asked = [*probes[::2], *near_threshold(store, voices, threshold)]
-    queries = np.array([store.code.probe(each.vectors[0]).bits for each in asked]).view(np.uint8)
+    queries = np.array([binariser.probe(each.vectors[0]).bits for each in asked]).view(np.uint8)
     agreed = found = 0
     for probe, [distance], [row] in zip(asked, *peer.search(queries, 1), strict=True):
         name = names[row] if row < len(names) else f"filler {row}"

@@ -6,13 +6,12 @@ import numpy as np
 
 from voxseal.arrays import unit_length
 from voxseal.models.base import fingerprint_of
-from voxseal.models.prior import Prior
-from voxseal.recognition.enrolment import Voice
-from voxseal.recognition.probe import Probe
+from voxseal.models.calibration import Calibration
+from voxseal.recognition.embeddings import Probe, Voice
 
 DIMENSION = 128
 FINGERPRINT = fingerprint_of(np.ones(DIMENSION, dtype=np.float32))
-PRIOR = Prior(
+PRIOR = Calibration(
     code={"name": "projection", "bits": 2048},
     centre=0.5,
     spread=0.03,
@@ -28,7 +27,7 @@ class VectorModel:
 
     name: str = "vectors"
     dimension: int = DIMENSION
-    prior: Prior | None = PRIOR
+    prior: Calibration | None = PRIOR
 
     @property
     def fingerprint(self):

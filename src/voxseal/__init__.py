@@ -7,13 +7,44 @@ from voxseal.errors import VoxsealError
 
 if TYPE_CHECKING:
     from voxseal.audio.recording import Audio
+    from voxseal.auth.authenticator import Authentication, Authenticator
+    from voxseal.auth.limits import Limit
     from voxseal.protect.keys import Key
+    from voxseal.recognition.decisions import Candidate, Enrolment, Identification, Verification
+    from voxseal.recognition.embeddings import Probe
+    from voxseal.store.results import BulkEnrolment, StoreInfo
     from voxseal.store.voicestore import VoiceStore
 
-__all__ = ["Audio", "Key", "VoiceStore", "VoxsealError"]
+__all__ = [
+    "Audio",
+    "Authentication",
+    "Authenticator",
+    "BulkEnrolment",
+    "Candidate",
+    "Enrolment",
+    "Identification",
+    "Key",
+    "Limit",
+    "Probe",
+    "StoreInfo",
+    "Verification",
+    "VoiceStore",
+    "VoxsealError",
+]
 
 # Imported on first use, so that a command loads only what it runs.
-_HOMES = {"Audio": "audio.recording", "Key": "protect.keys", "VoiceStore": "store.voicestore"}
+_HOMES = {
+    "Audio": "audio.recording",
+    "Key": "protect.keys",
+    "VoiceStore": "store.voicestore",
+    "Limit": "auth.limits",
+    **dict.fromkeys(["Authentication", "Authenticator"], "auth.authenticator"),
+    "Probe": "recognition.embeddings",
+    **dict.fromkeys(["BulkEnrolment", "StoreInfo"], "store.results"),
+    **dict.fromkeys(
+        ["Candidate", "Enrolment", "Identification", "Verification"], "recognition.decisions"
+    ),
+}
 
 
 def __getattr__(name: str) -> Any:

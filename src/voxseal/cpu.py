@@ -5,10 +5,11 @@ recordings at once. That keeps results independent of the core count, lets `thre
 whole load, and leaves no native thread pool to break after `fork`.
 """
 
+import operator
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -82,16 +83,40 @@ def _controller() -> Any:
 single_threaded = _BlasLimit().hold
 
 
+_this_thread = threading.local()
+
+
+def worker_pool(threads: int, name: str = "") -> ThreadPoolExecutor:
+    """Threads that each stand for a core, so that `parallel_map` starts no more within them."""
+    return ThreadPoolExecutor(threads, name, lambda: setattr(_this_thread, "is_worker", True))
+
+
+@contextmanager
+def computing_on(run: Callable[[Callable[[], Any]], Any]) -> Iterator[None]:
+    """Have `run` do this thread's analyses, so that waiting for a database holds no core."""
+    _this_thread.run = run
+    try:
+        yield
+    finally:
+        del _this_thread.run
+
+
+def compute(job: Callable[[], Result]) -> Result:
+    """Do an analysis: here, or wherever `computing_on` says."""
+    result: Result = getattr(_this_thread, "run", operator.call)(job)
+    return result
+
+
 def parallel_map(
     function: Callable[[Item], Result], items: Iterable[Item], *, threads: int | None = None
 ) -> Iterator[Result]:
     """Yield `function(item)` in order, with only a few items in memory at a time."""
     workers = thread_count(threads)
     with single_threaded():
-        if workers == 1:
+        if workers == 1 or hasattr(_this_thread, "is_worker"):
             yield from map(function, items)
             return
-        pool = ThreadPoolExecutor(workers)
+        pool = worker_pool(workers)
         pending: deque[Future[Result]] = deque()
         try:
             for item in items:
@@ -102,3 +127,26 @@ def parallel_map(
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def map_all(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    *,
+    threads: int | None,
+    progress: Progress | None = None,
+) -> list[Result]:
+    """All of `parallel_map`. A single item is worked on by the calling thread."""
+    results = []
+    for result in parallel_map(function, items, threads=threads if len(items) > 1 else 1):
+        results.append(result)
+        if progress:
+            progress(len(results), len(items))
+    return results
+
+
+def stage(progress: Progress | None, index: int, count: int) -> Progress | None:
+    """Report one of `count` stages, each with steps of its own, as per cent of the whole."""
+    return progress and (
+        lambda done, total: progress((100 * index + 100 * done // total) // count, 100)
+    )

@@ -1,5 +1,7 @@
 """Every refusal is a `VoxsealError` whose message names the cause."""
 
+from enum import StrEnum
+
 _LONGEST_SHOWN = 80
 
 
@@ -10,8 +12,27 @@ def shown(value: object) -> str:
     return repr(value) if plain else f"a value of type {type(value).__name__}"
 
 
+class Remedy(StrEnum):
+    """A way out that depends on the interface. Each value is its wording for Python and a shell."""
+
+    CHOOSE_CHANNEL = "Choose the speaker with --channel N (channel=N in Python), counting from 1."
+    NAME_ENCODING = (
+        "If it is samples with no header, name their encoding with --raw ENCODING:RATE "
+        "(Audio.from_raw in Python)."
+    )
+    ADD_OR_REPLACE = (
+        "Use --add to improve them or --replace to start again "
+        "(add=True or replace=True in Python)."
+    )
+    REPLACE = "If it is that person, enrol them again with --replace (replace=True in Python)."
+
+
 class VoxsealError(Exception):
-    """The root of all refusals."""
+    """The root of all refusals. Its message is its `cause`, and then any `remedy`."""
+
+    def __init__(self, cause: str = "", remedy: Remedy | None = None) -> None:
+        super().__init__(f"{cause} {remedy}" if remedy else cause)
+        self.cause, self.remedy = cause, remedy
 
 
 class SettingError(VoxsealError, ValueError):
@@ -56,6 +77,12 @@ class UnknownUserError(VoxsealError):
 
 class UserExistsError(VoxsealError):
     """Somebody is already enrolled under this name."""
+
+
+class TooManyAttemptsError(VoxsealError):
+    """Attempts have failed too often. The next is allowed after `retry_after` seconds."""
+
+    retry_after: float = 0.0
 
 
 class FileError(VoxsealError):

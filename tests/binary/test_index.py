@@ -13,21 +13,22 @@ def words(rng, *shape):
 @pytest.mark.parametrize("masked", [False, True])
 @pytest.mark.parametrize("width", [1, 20])
 def test_search_follows_additions_and_removals(masked, width):
-    rng, index, held = np.random.default_rng(0), TemplateIndex(), {}
+    rng, index, held = np.random.default_rng(0), TemplateIndex(64 * width), {}
 
     def template():
         return Template(words(rng, width), 64 * width, words(rng, width) if masked else None)
 
     for label in range(200):
         held[label] = template()
-        index.add([label], [held[label]])
+        index.add([label], [held[label].to_bytes()])
         if label % 3 == 2:
             gone = rng.choice(list(held), 2, replace=False).tolist()
             index.remove(gone)
             held = {key: value for key, value in held.items() if key not in gone}
         probes = [template(), template()]
         exact = dict(zip(held, distances(probes, list(held.values())).mean(axis=0), strict=True))
-        assert [exact[key] for key in index.nearest(probes, 3)] == sorted(exact.values())[:3]
+        query = np.array([each.bits for each in probes])
+        assert [exact[key] for key in index.nearest(query, 3)] == sorted(exact.values())[:3]
 
 
 @pytest.mark.parametrize(("probes", "width"), [(1, 8), (3, 8), (2, 19), (1, 3)])
@@ -39,13 +40,13 @@ def test_the_shortlist_holds_the_nearest_rows(probes, width):
 
 
 def test_a_large_index_finds_a_distant_match_in_little_memory():
-    rng, index = np.random.default_rng(0), TemplateIndex()
+    rng, index = np.random.default_rng(0), TemplateIndex(4096)
     rows = words(rng, 30_000, 64)
     for start in range(0, len(rows), 1_000):
-        index.add(range(start, start + 1_000), [Template(r, 4096) for r in rows[start:][:1_000]])
+        index.add(range(start, start + 1_000), [r.tobytes() for r in rows[start:][:1_000]])
         assert index.nbytes <= 1.5 * len(index) * 512
     for label in range(0, len(rows), 1_000):
         noisy = Template(rows[label], 4096).unpacked()[0] ^ (rng.random(4096) < 0.38)
-        assert index.nearest([Template.from_bits(noisy)], 1) == [label]
+        assert index.nearest(Template.from_bits(noisy).bits[None], 1) == [label]
     index.remove(list(range(20_000)))
     assert index.nbytes <= 1.5 * len(index) * 512

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
+from voxseal.binary.binariser import BINARISERS, keyed_binariser
 from voxseal.binary.encodings import EqualProbability, PlainBinary, Ternary, Thermometer
-from voxseal.binary.keyed import CODES, keyed_code
-from voxseal.binary.projection import RandomProjection
-from voxseal.binary.reliable import ReliableProjection
+from voxseal.binary.projection import RandomProjection, ReliableProjection
 from voxseal.binary.template import scores
 from voxseal.errors import ModelError
 
@@ -45,10 +44,10 @@ def test_a_mask_keeps_the_projections_that_noise_flips_least():
     assert with_mask > without + 0.08
 
 
-@pytest.mark.parametrize("name", CODES)
+@pytest.mark.parametrize("name", BINARISERS)
 def test_a_code_tells_speakers_apart_only_under_one_secret(name):
     voice = normal(1000) + 0.2 * normal(5, 1000, seed=1)
-    code, other = (keyed_code({"name": name}, 1000, bytes([n]) * 32) for n in (1, 2))
+    code, other = (keyed_binariser({"name": name}, 1000, bytes([n]) * 32) for n in (1, 2))
     probes = [code.probe(voice[0]), code.probe(normal(1000, seed=2)), other.probe(voice[0])]
     genuine, stranger, other_secret = scores(probes, [code.reference(voice[1:])])[:, 0]
     assert genuine > stranger + 0.2
@@ -56,7 +55,7 @@ def test_a_code_tells_speakers_apart_only_under_one_secret(name):
 
 
 def test_a_shuffle_can_be_undone():
-    code, vector = keyed_code({"name": "sba"}, 50, bytes(range(32))), normal(50)
+    code, vector = keyed_binariser({"name": "sba"}, 50, bytes(range(32))), normal(50)
     signs = np.float32(code.probe(vector).unpacked()[0]) - 0.5
     assert ((code.restore(signs) > 0) == (vector > 0)).all()
 
@@ -71,4 +70,4 @@ def test_a_shuffle_can_be_undone():
 )
 def test_unusable_settings_from_a_model_file_are_refused(settings):
     with pytest.raises(ModelError, match="cannot be built"):
-        keyed_code(settings, 100)
+        keyed_binariser(settings, 100)

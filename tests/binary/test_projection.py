@@ -3,8 +3,7 @@ import pytest
 from scipy.linalg import hadamard
 
 from voxseal.arrays import unit_length
-from voxseal.binary.damping import learn_damping
-from voxseal.binary.projection import RandomProjection
+from voxseal.binary.projection import RandomProjection, learn_nuisance
 from voxseal.binary.randomness import random_bits, random_bytes, random_permutation
 from voxseal.binary.template import distances
 
@@ -45,7 +44,7 @@ def test_distance_is_the_angle_over_pi_and_another_seed_matches_nothing():
     assert distances([code.probe(first)], [other.probe(first)]) == pytest.approx(0.5, abs=0.03)
 
 
-def test_damping_parts_vectors_that_share_a_direction_and_can_be_undone():
+def test_nuisance_projection_parts_vectors_that_share_a_direction_and_can_be_undone():
     shared, *own = vectors(501, 64)
     crowd = unit_length(shared + np.array(own))
 
@@ -53,6 +52,6 @@ def test_damping_parts_vectors_that_share_a_direction_and_can_be_undone():
         bits = [code.probe(each) for each in crowd[:50]]
         return distances(bits[:25], bits[25:]).mean()
 
-    damped = RandomProjection(64, damping=learn_damping(crowd))
+    damped = RandomProjection(64, nuisance=learn_nuisance(crowd))
     assert mean_distance(RandomProjection(64)) < 0.35 < 0.45 < mean_distance(damped)
     np.testing.assert_allclose(damped.back_project(damped.project(crowd[0])), crowd[0], atol=1e-4)

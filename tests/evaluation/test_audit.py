@@ -11,7 +11,7 @@ from scipy.stats import norm
 from tests.clips import VOICES, enrolment_clips, probe_clip
 from tests.command import voxseal
 from tests.people import DIMENSION, PRIOR, VectorModel, probe, voice
-from voxseal.binary.keyed import CODES, keyed_code
+from voxseal.binary.binariser import BINARISERS, keyed_binariser
 from voxseal.errors import CorpusError, SettingError
 from voxseal.evaluation.analysis import Analysis
 from voxseal.evaluation.audit import audit, audit_json, audit_sections, linkability
@@ -90,10 +90,10 @@ def test_shuffled_labels_cover_chance_and_not_a_weak_link():
 
 
 @pytest.mark.parametrize(
-    "settings", [*({"name": name} for name in CODES), {"name": "projection", "v": 0.5}]
+    "settings", [*({"name": name} for name in BINARISERS), {"name": "projection", "v": 0.5}]
 )
 def test_every_code_that_a_store_can_use_is_inverted(settings):
-    code, enrolled = keyed_code(settings, DIMENSION, bytes(range(32))), voice(1)
+    code, enrolled = keyed_binariser(settings, DIMENSION, bytes(range(32))), voice(1)
     bits, mask = code.reference(enrolled.vectors).unpacked()
     floor = 0.97 if settings["name"] == "projection" else 0.75
     assert invert(code, bits, DIMENSION, mask) @ enrolled.vector > floor

@@ -14,7 +14,8 @@ import pytest
 from tests.clips import FOLDER, VOICES, encode, enrolment_clips, probe_clip, samples_of
 from tests.command import voxseal
 from tests.scheduler import local_scheduler
-from voxseal import Key, VoiceStore
+from voxseal import Audio, Key, VoiceStore
+from voxseal.audio.channels import find_speech
 from voxseal.errors import CorpusError, FileError, SettingError
 from voxseal.evaluation import workers as workers_module
 from voxseal.evaluation.corpus import Clip, Corpus
@@ -156,12 +157,13 @@ def test_a_cluster_that_cannot_work_is_named(monkeypatch):
 
 
 def test_memory_does_not_follow_the_corpus(monkeypatch):
-    speech = samples_of(probe_clip("john"))[:24_000]
+    speech = find_speech(Audio(samples_of(probe_clip("john"))[:24_000], 16_000))
     monkeypatch.setattr("voxseal.evaluation.training.material._BLOCK_PIECES", 10)
     monkeypatch.setattr("voxseal.evaluation.training.fitting._FRAMES_PER_TASK", 2000)
     monkeypatch.setattr("voxseal.evaluation.analysis.ClipReader.audio", lambda *_: None)
     monkeypatch.setattr(
-        "voxseal.evaluation.training.material.read_speech", lambda *_, **__: speech.copy()
+        "voxseal.evaluation.training.material.find_speech",
+        lambda *_, **__: replace(speech, samples=speech.samples.copy()),
     )
     recipe, peaks = replace(SMALL, branches=SMALL.branches[1:2], augment=False), []
     others = corpus_of(1)

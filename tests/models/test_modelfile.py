@@ -15,9 +15,8 @@ from tests.clips import probe_clip
 from voxseal.audio.channels import read_speech
 from voxseal.audio.degrade import telephone
 from voxseal.errors import ModelError
-from voxseal.models.catalog import load_model
+from voxseal.models.catalog import BUNDLED, load_model
 from voxseal.models.modelfile import MAX_BYTES, load_trained
-from voxseal.models.priors import BUNDLED
 
 PAPER = (BUNDLED / "paper.voxmodel").read_bytes()
 GMM = (BUNDLED / "gmm.voxmodel").read_bytes()

@@ -20,7 +20,7 @@ from voxseal.models.hub import models_folder
 from voxseal.models.network import load_network
 from voxseal.models.rewrite import prepare
 from voxseal.models.rewrite.rounding import round_weights
-from voxseal.recognition.probe import MIN_PROBE_SECONDS
+from voxseal.recognition.embedder import MIN_PROBE_SECONDS
 
 SPEECH = samples_of(probe_clip("cori", 2))
 COPY = "int8" if runtime_version() >= (1, 29) else "float"

@@ -11,7 +11,7 @@ from voxseal.evaluation.audit.linkers import decodability
 from voxseal.protect import polar
 from voxseal.protect.commitment import FuzzyCommitment, bits_of, design_code, opening_cosine
 from voxseal.protect.passwords import PasswordCost, password_bytes, stretch
-from voxseal.recognition.cosines import own_cosine, stranger_cosine
+from voxseal.recognition.calibrating import own_cosine, stranger_cosine
 
 FROZEN = design_code(0.6)
 SECRET = bytes(range(32))

@@ -6,19 +6,34 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.people import PRIOR, voice
+from voxseal.audio.speech import Speech
 from voxseal.errors import SpeechError
 from voxseal.recognition.consistency import require_one_voice, weakest_split
-from voxseal.recognition.pieces import Piece, enrolment_pieces
+from voxseal.recognition.segments import Span, enrolment_utterances
 
 
 @given(st.lists(st.integers(20, 2_000), min_size=1, max_size=8).filter(lambda h: sum(h) >= 300))
-def test_pieces_hold_all_the_speech_at_about_one_sentence_each(hops):
+def test_segments_hold_all_the_speech_at_about_one_sentence_each(hops):
     samples = np.arange(160 * sum(hops), dtype=np.float32)
     clips = np.split(samples, 160 * np.cumsum(hops)[:-1])
-    pieces = list(enrolment_pieces(Piece(clip, (str(n),)) for n, clip in enumerate(clips)))
-    assert len(pieces) >= 2
-    assert all(1.2 <= len(piece.speech) / 16_000 <= 4.8 for piece in pieces)
-    np.testing.assert_array_equal(np.sort(np.concatenate([p.speech for p in pieces])), samples)
+    recordings = [
+        Speech(samples=clip, hops=100 + np.arange(len(clip) // 160), channel=1, name=n, duration=60)
+        for n, clip in enumerate(clips)
+    ]
+    segments = enrolment_utterances(recordings)
+    for segment in segments:
+        heard = [
+            clips[span.recording][round((span.start - 1) * 16_000) : round((span.end - 1) * 16_000)]
+            for span in segment.spans
+        ]
+        np.testing.assert_array_equal(np.concatenate(heard), segment.samples)
+    assert len(segments) >= 2
+    assert all(1.2 <= len(segment.samples) / 16_000 <= 4.8 for segment in segments)
+    np.testing.assert_array_equal(np.sort(np.concatenate([p.samples for p in segments])), samples)
+
+
+def spans(names):
+    return [(Span(name, 1, 3 * at, 3 * at + 3),) for at, name in enumerate(names)]
 
 
 def test_agreement_is_between_over_within():
@@ -33,8 +48,8 @@ def test_agreement_is_between_over_within():
 
 
 @pytest.mark.parametrize("people", [2, 3, 6])
-def test_one_piece_each_from_several_people_is_refused(people):
-    sources = [(str(person),) for person in range(people)]
+def test_one_segment_each_from_several_people_is_refused(people):
+    sources = spans(map(str, range(people)))
     require_one_voice(voice(0).vectors[:people], sources, PRIOR)
     with pytest.raises(SpeechError, match="is not the voice in"):
         require_one_voice(np.array([voice(n).vectors[0] for n in range(people)]), sources, PRIOR)
@@ -42,8 +57,10 @@ def test_one_piece_each_from_several_people_is_refused(people):
 
 def test_the_odd_recording_is_named():
     vectors = np.concatenate([voice(0).vectors[:3], voice(1).vectors[:1]])
-    require_one_voice(voice(0).vectors[:4], [("a",)] * 4, PRIOR)
+    require_one_voice(voice(0).vectors[:4], spans("aaaa"), PRIOR)
     with pytest.raises(SpeechError, match="The voice in d is not the voice in a, b, c"):
-        require_one_voice(vectors, [("a",), ("b",), ("c",), ("d",)], PRIOR)
-    with pytest.raises(SpeechError, match="More than one person seems to speak in b"):
-        require_one_voice(vectors, [("a",), ("b",), ("b",), ("b",)], PRIOR)
+        require_one_voice(vectors, spans("abcd"), PRIOR)
+    with pytest.raises(
+        SpeechError, match=r"More than one person seems to speak in b: .* from 9.0 to 12.0 s"
+    ):
+        require_one_voice(vectors, spans("abbb"), PRIOR)

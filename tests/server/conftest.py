@@ -6,7 +6,7 @@ from tests.clips import VOICES, enrolment_clips
 from tests.serving import served
 from voxseal import Key, VoiceStore
 from voxseal.models.catalog import load_model
-from voxseal.recognition.enrolment import analyse_voice
+from voxseal.recognition.embedder import Embedder
 
 
 @pytest.fixture(scope="session")
@@ -18,7 +18,7 @@ def model():
 
 @pytest.fixture(scope="session")
 def voices(model):
-    return {name: analyse_voice(model, enrolment_clips(name)) for name in VOICES}
+    return {name: Embedder(model).voice(enrolment_clips(name)) for name in VOICES}
 
 
 @pytest.fixture

@@ -74,8 +74,8 @@ def test_the_delay_grows_alike_for_known_and_unknown_users(store, clock, user):
 def test_an_unknown_user_costs_the_same_steps_and_gets_the_same_reply(client, store, monkeypatch):
     steps, verify = [], store.verify
 
-    def noting(*given):
-        result = verify(*given)
+    def noting(*given, **options):
+        result = verify(*given, **options)
         steps.append("compare")
         return result
 

@@ -31,12 +31,12 @@ def test_a_change_on_one_replica_shows_in_the_next_request_to_another(make_store
             return verified.json() | found.json()
 
         assert seen() == {"accepted": False, "user": None}
-        index = other.roster.index
+        [index] = other.gallery.indexes.values()
         first.act("enroll", "lj", *CLIPS)
         assert seen() == {"accepted": True, "user": "lj"}
         first.act("delete", "lj")
         assert seen() == {"accepted": False, "user": None}
-        assert other.roster.index is index, "Every user was loaded again"
+        assert [*other.gallery.indexes.values()] == [index], "Every user was loaded again"
         revoke_token(store.vault, second.token)
         assert second.get("/v1/users").status_code == 401
 

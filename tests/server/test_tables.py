@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from sqlalchemy import select, update
 
 from tests.people import VectorModel
-from voxseal import Key, VoiceStore
+from voxseal import Key, Limit, VoiceStore
 from voxseal.errors import SettingError
 from voxseal.server.settings import Settings
 from voxseal.store import attempts, auditlog, schema, tokens
-from voxseal.store.attempts import Count, Limit
+from voxseal.store.attempts import Count
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def test_pruning_keeps_the_heaviest_counts(vault):
     with vault.database.write() as connection:
         for subject, count in counts.items():
             attempts.lock(connection, subject)
-            attempts.save(connection, subject, count, Limit(5, 1, 60))
+            attempts.save(connection, subject, count, Limit(5, 1, 60).expiry(count))
         attempts.prune(connection, now=105, keep=2)
         kept = set(connection.scalars(select(schema.attempts.c.subject)))
     assert kept == {b"attacked", b"flood 104"}

@@ -13,7 +13,8 @@ import pytest
 
 from tests.clips import encode, probe_clip, samples_of
 from tests.serving import served
-from voxseal.server import listening, service, uploads
+from voxseal.recognition.embedder import Embedder
+from voxseal.server import listening, uploads
 
 CLIP = probe_clip("cori")
 FORM = {"Content-Type": "multipart/form-data; boundary=x"}
@@ -161,14 +162,14 @@ def test_slow_headers_are_refused_and_idle_connections_closed(client, monkeypatc
 @pytest.fixture
 def analysis(monkeypatch):
     """Makes each analysis set `started`, and wait for `release`."""
-    started, release, analyse = threading.Event(), threading.Event(), service.analyse_probe
+    started, release, analyse = threading.Event(), threading.Event(), Embedder.probe
 
     def held(*arguments, **options):
         started.set()
         release.wait(30)
         return analyse(*arguments, **options)
 
-    monkeypatch.setattr(service, "analyse_probe", held)
+    monkeypatch.setattr(Embedder, "probe", held)
     return started, release
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.accuracy import Trials, unless_refused
 from voxseal.models.catalog import load_model
-from voxseal.recognition.probe import analyse_probe
+from voxseal.recognition.embedder import Embedder
 
 
 @pytest.mark.parametrize(("corpus", "fnmr"), [("one-room", 0.025), ("read-test", 0.05)])
@@ -23,5 +23,5 @@ def test_the_false_match_rate_holds_with_campplus(speech_folder, campplus_path, 
 
 def test_noise_is_refused(speech_folder):
     model, clips = load_model("paper"), sorted(speech_folder.glob("noise/*/*.opus"))
-    probes = unless_refused(lambda clip: analyse_probe(model, clip), clips)
+    probes = unless_refused(lambda clip: Embedder(model).probe(clip), clips)
     assert np.mean([probe is None for probe in probes]) >= 0.95

@@ -8,7 +8,7 @@ import pytest
 from tests.clips import enrolment_clips, probe_clip
 from voxseal import Key, VoiceStore, errors
 from voxseal.models import catalog
-from voxseal.models.priors import BUNDLED
+from voxseal.models.catalog import BUNDLED
 
 
 def created(tmp_path, model):

@@ -3,12 +3,13 @@ import sqlite3
 import stat
 from pathlib import Path
 
+import numpy as np
 import pytest
 from sqlalchemy import delete, insert, select, update
 
 from tests.people import VectorModel, probe, voice
 from voxseal import Key, VoiceStore, errors
-from voxseal.binary.template import distances
+from voxseal.recognition.embeddings import Band
 from voxseal.store import schema
 
 sqlite_only = pytest.mark.parametrize("location", ["sqlite"], indirect=True)
@@ -119,14 +120,10 @@ def test_a_newer_format_is_refused(store, location, key):
             call()
 
 
-def test_an_older_format_goes_through_its_migration(store, location, key, monkeypatch):
-    tamper(store, update(schema.header).values(format=schema.FORMAT - 1))
-    ran = []
-    monkeypatch.setitem(schema.MIGRATIONS, schema.FORMAT - 1, ran.append)
-    for _ in range(2):
-        with VoiceStore.open(location, key=key) as migrated:
-            assert migrated.users() == ["alice", "bob"]
-    assert len(ran) == 1
+def test_a_store_cannot_be_relabelled_as_an_older_format(store, location, key):
+    tamper(store, update(schema.header).values(format=1))
+    with pytest.raises(errors.DamagedError, match="altered"):
+        VoiceStore.open(location, key=key)
 
 
 def test_other_files_are_not_taken_for_stores(tmp_path, key):
@@ -144,19 +141,22 @@ def test_length_tells_neither_the_name_nor_the_additions(store):
     assert len({len(row.sealed) for row in rows(store)}) == 1
 
 
+def template_of(store, name):
+    with store.vault.read() as transaction:
+        return transaction.get(name).profile[Band.WIDE].templates[0]
+
+
 def test_two_stores_with_one_key_share_neither_tags_nor_bits(store, key):
     other = VoiceStore.create(":memory:", key=key, model=VectorModel())
     other.enroll("alice", voice(0))
     assert rows(other)[0].tag != rows(store)[0].tag
-    with store.vault.read() as here, other.vault.read() as there:
-        distance = distances(here.get("alice").templates, there.get("alice").templates)
-    assert distance == pytest.approx(0.5, abs=0.05)
+    here, there = (np.frombuffer(template_of(each, "alice"), np.uint8) for each in (store, other))
+    assert np.unpackbits(here ^ there).mean() == pytest.approx(0.5, abs=0.05)
 
 
 @sqlite_only
 def test_the_file_is_private_and_holds_no_name_or_bits(store, location):
-    with store.vault.read() as transaction:
-        bits = transaction.get("alice").templates[0].bits.tobytes()
+    bits = template_of(store, "alice")
     for secret in (b"alice", "alice".encode("utf-16-le"), bits[:8], bits[-8:]):
         assert secret not in on_disk(location)
     assert stat.S_IMODE(Path(location).stat().st_mode) == 0o600

@@ -2,10 +2,13 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.clips import enrolment_clips, probe_clip
 from voxseal import Key, VoiceStore
+from voxseal.binary.template import stacked
+from voxseal.recognition.embeddings import Band
 
 SAMPLE = Path(__file__).parent / "sample"
 
@@ -21,8 +24,8 @@ def test_a_store_of_the_first_format_opens_whole(tmp_path):
             ["John", "Zoë 🎤"],
         )
         with store.vault.read() as transaction:
-            held = [(each.size, each.weight) for each in transaction.get("John").templates]
-        assert held == [(9_984, 4_992)] * 2
+            _, masks = stacked(transaction.get("John").profile[Band.WIDE].templates, 9_984)
+        assert np.bitwise_count(masks).sum(axis=1).tolist() == [4_992] * 2
         store.enroll("new", enrolment_clips("ljspeech"))
         store.rotate_key(Key.generate())
         assert [store.closest(probe_clip(v))[0].user for v in ("john", "cori")] == list(scores)

@@ -11,7 +11,7 @@ from voxseal.audio.energy import hop_power
 from voxseal.audio.recording import MAX_SECONDS, RATE, Source, source_name
 from voxseal.audio.speech import Speech, loud_hops
 from voxseal.cpu import single_threaded
-from voxseal.errors import AudioError, SpeechError, shown
+from voxseal.errors import AudioError, Remedy, SpeechError, shown
 
 _MOST_KEPT_SAMPLES = (MAX_SECONDS + 1) * RATE
 
@@ -61,8 +61,8 @@ def find_speech(
             continue
         if found:
             raise SpeechError(
-                f"{name} has different speech on each channel, like a call recording. "
-                "Choose the speaker with --channel N (channel=N in Python), counting from 1."
+                f"{name} has different speech on each channel, like a call recording.",
+                Remedy.CHOOSE_CHANNEL,
             )
         found = Speech(
             samples=samples, hops=hops, channel=index + 1, name=name, duration=length / RATE

@@ -11,7 +11,7 @@ from av.container import InputContainer
 
 from voxseal.audio.headers import file_starts, with_true_length
 from voxseal.audio.recording import MAX_SECONDS, check_duration, check_format
-from voxseal.errors import AudioError
+from voxseal.errors import AudioError, Remedy
 
 # Only containers that hold their own media. Playlists (HLS, concat, DASH) are left out, and no
 # protocol is allowed, so a file cannot make FFmpeg open another file or a URL.
@@ -43,8 +43,8 @@ def file_frames(data: bytes, name: str, *, limited: bool = True) -> Iterator[av.
                 return  # The recording was cut off within its last header.
             raise AudioError(
                 f"{name} is not audio that can be decoded. Use a recording such as WAV, FLAC, MP3, "
-                "Ogg, m4a or WebM. If it is samples with no header, name their encoding with "
-                "--raw ENCODING:RATE (Audio.from_raw in Python)."
+                "Ogg, m4a or WebM.",
+                Remedy.NAME_ENCODING,
             ) from None
         with container:
             if limited and (container.duration or np.inf) > MAX_SECONDS * av.time_base:

@@ -19,19 +19,16 @@ _LONGEST_SEGMENT = 250
 
 @dataclass(frozen=True, eq=False)
 class Segment:
-    """A stretch of speech on one channel, as 16 kHz samples."""
+    """A stretch of speech on one channel. Its 16 kHz samples may leave out pauses."""
 
     start: float
+    end: float
     """Seconds from the start of the stream."""
 
     channel: int
     """Counting from 1."""
 
     samples: Floats = field(repr=False)
-
-    @property
-    def end(self) -> float:
-        return self.start + len(self.samples) / RATE
 
 
 class SpeechDetector:
@@ -79,4 +76,5 @@ class SpeechDetector:
         if start == end:
             return []
         samples = self._held[(start - self._held_from) * STEP : (end - self._held_from) * STEP]
-        return [Segment(start * STEP / RATE, self._channel, samples.copy())]
+        first = start * STEP
+        return [Segment(first / RATE, (first + len(samples)) / RATE, self._channel, samples.copy())]

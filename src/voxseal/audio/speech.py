@@ -27,6 +27,12 @@ class Speech:
     duration: float
     """Of the whole recording, in seconds."""
 
+    def segment(self, first: int, last: int) -> Segment:
+        """The hops from `first` up to `last`."""
+        start, end = (int(self.hops[at]) * HOP for at in (first, last - 1))
+        samples = self.samples[first * HOP : last * HOP]
+        return Segment(start / RATE, (end + HOP) / RATE, self.channel, samples)
+
 
 def loud_hops(segments: Iterable[Segment]) -> tuple[Floats, Integers]:
     """The samples and places of the hops within 30 dB of the speech level (the paper's 3.1)."""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from voxseal.arrays import Doubles, Integers, Words
-from voxseal.binary.template import Template, packed_distances
+from voxseal.binary.template import packed_distances, stacked
 
 _EXACT_ROWS = 20_000
 _SHORTLIST = 2_000
@@ -19,11 +19,10 @@ _WORDS_PER_BLOCK = 1 << 18
 
 
 class TemplateIndex:
-    """Templates of one size under integer labels. A label may have several. Not thread-safe."""
+    """Templates of `size` bits under integer labels. A label may have several. Not thread-safe."""
 
-    def __init__(self, *, expected: int = 0) -> None:
-        self._expected = expected
-        self._count = self._size = 0
+    def __init__(self, size: int, *, expected: int = 0) -> None:
+        self._size, self._expected, self._count = size, expected, 0
         # Labels, the bits' prefix, the rest of the bits and any masks: each contiguous.
         self._columns: list[np.ndarray] = []
 
@@ -34,17 +33,16 @@ class TemplateIndex:
     def nbytes(self) -> int:
         return sum(column.nbytes for column in self._columns)
 
-    def add(self, labels: Sequence[int], templates: Sequence[Template]) -> None:
+    def add(self, labels: Sequence[int], templates: Sequence[bytes]) -> None:
         if not templates:
             return
-        self._size = templates[0].size
-        bits = np.array([template.bits for template in templates])
+        bits, masks = stacked(templates, self._size)
         new = [
             np.array(labels, dtype=np.int64),
             *np.hsplit(bits, [max(_PREFIX_WORDS, bits.shape[1] // 8)]),
         ]
-        if templates[0].mask is not None:
-            new.append(np.array([template.mask for template in templates]))
+        if masks is not None:
+            new.append(masks)
         end = self._count + len(templates)
         if not self._columns:
             self._columns = [column[:0] for column in new]
@@ -66,15 +64,14 @@ class TemplateIndex:
             self._expected = 0
             self._resize(int(self._count * _GROWTH))
 
-    def nearest(self, probes: Sequence[Template], count: int) -> list[int]:
+    def nearest(self, probes: Words, count: int) -> list[int]:
         """The labels of the `count` templates with the least mean distance to `probes`."""
         if not self._count:
             return []
-        words = np.array([probe.bits for probe in probes])
-        rows = self._candidates(words, count)
-        step = max(1, _WORDS_PER_BLOCK // words.shape[1])
+        rows = self._candidates(probes, count)
+        step = max(1, _WORDS_PER_BLOCK // probes.shape[1])
         distance = np.concatenate(
-            [self._distances(words, rows[at : at + step]) for at in range(0, len(rows), step)]
+            [self._distances(probes, rows[at : at + step]) for at in range(0, len(rows), step)]
         )
         best = rows[np.argsort(distance, kind="stable")[:count]]
         return list(dict.fromkeys(self._columns[0][best].tolist()))

@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxseal.arrays import Floats, unit_length
-from voxseal.binary.damping import damp, undamp
+from voxseal.binary.allocation import check_share, largest_share
 from voxseal.binary.randomness import PUBLIC_SEED, random_bits
 from voxseal.binary.template import Template
 from voxseal.errors import SettingError
 
 _ROUNDS = 3
+_NUISANCE_DIRECTIONS = 8
+_NUISANCE_FLOOR = 3.0  # In mean energies. A direction with much less than this keeps its length.
 
 
 class RandomProjection:
@@ -22,7 +24,7 @@ class RandomProjection:
 
     A block is three rounds of random sign flips and a Walsh-Hadamard transform. No matrix is
     factorised or stored, so a seed gives the same directions everywhere, and the cost stays low
-    for supervectors with many thousands of coefficients. `damping` is from `learn_damping`.
+    for supervectors with many thousands of coefficients. `nuisance` is from `learn_nuisance`.
     """
 
     def __init__(
@@ -31,12 +33,12 @@ class RandomProjection:
         *,
         bits: int = 2048,
         seed: bytes = PUBLIC_SEED,
-        damping: ArrayLike = (),
+        nuisance: ArrayLike = (),
     ) -> None:
         if bits < 1 or dimension < 1:
             raise SettingError(f"bits and dimension must be positive, not {bits} and {dimension}.")
         self.dimension, self.bits = dimension, bits
-        self._damping = np.array(damping, dtype=np.float32).reshape(-1, dimension)
+        self._nuisance = np.array(nuisance, dtype=np.float32).reshape(-1, dimension)
         width = 1 << (dimension - 1).bit_length()
         blocks = -(-bits // width)
         flips = random_bits(seed, _ROUNDS * blocks * width).reshape(_ROUNDS, blocks, width)
@@ -48,7 +50,8 @@ class RandomProjection:
             raise SettingError(f"Expected {self.dimension} coefficients, not shape {vector.shape}.")
         _, blocks, width = self._signs.shape
         values = np.zeros((blocks, width), dtype=np.float32)
-        values[:, : self.dimension] = unit_length(damp(vector, self._damping)) * width**0.5
+        compensated = vector - self._nuisance @ vector @ self._nuisance
+        values[:, : self.dimension] = unit_length(compensated) * width**0.5
         for signs in self._signs:
             values = _walsh_hadamard(values * signs)
         return values.ravel()[: self.bits]
@@ -60,13 +63,41 @@ class RandomProjection:
         rows.ravel()[: self.bits] = values
         for signs in self._signs[::-1]:
             rows = _walsh_hadamard(rows) * signs
-        return unit_length(undamp(rows.sum(axis=0)[: self.dimension], self._damping))
+        vector, kept = rows.sum(axis=0)[: self.dimension], 1 - np.square(self._nuisance).sum(axis=1)
+        return unit_length(vector + self._nuisance @ vector / kept @ self._nuisance)
 
     def reference(self, vectors: Floats) -> Template:
         return self.probe(vectors.mean(axis=0))
 
     def probe(self, vector: Floats) -> Template:
         return Template.from_bits(self.project(vector) > 0)
+
+
+class ReliableProjection:
+    """Compare only the share `v` of a reference's projections that lie furthest from zero."""
+
+    def __init__(self, projection: RandomProjection, *, v: float) -> None:
+        check_share(v)
+        self.projection, self._v = projection, v
+
+    def reference(self, vectors: Floats) -> Template:
+        values = self.projection.project(vectors.mean(axis=0))
+        return Template.from_bits(values > 0, largest_share(np.abs(values), self._v))
+
+    def probe(self, vector: Floats) -> Template:
+        return self.projection.probe(vector)
+
+
+def learn_nuisance(vectors: Floats) -> Floats:
+    """The directions for a soft nuisance attribute projection: the few that all vectors share.
+
+    They describe the channel more than the speaker. Telephone audio, for one, moves everybody the
+    same way. The rows are orthogonal, and each one's squared length is the share to remove.
+    """
+    _, singular, directions = np.linalg.svd(vectors, full_matrices=False)
+    energy = np.square(singular[:_NUISANCE_DIRECTIONS]) / np.square(singular).mean()
+    removed = 1 - np.sqrt(_NUISANCE_FLOOR / (_NUISANCE_FLOOR + energy))
+    return np.asarray(directions[: len(removed)] * np.sqrt(removed)[:, None], dtype=np.float32)
 
 
 def _walsh_hadamard(rows: Floats) -> Floats:

@@ -40,6 +40,10 @@ class Template:
         """The number of bits that count in a comparison."""
         return self.size if self.mask is None else int(np.bitwise_count(self.mask).sum())
 
+    def to_bytes(self) -> bytes:
+        """The bits, and then any mask."""
+        return self.bits.tobytes() + (b"" if self.mask is None else self.mask.tobytes())
+
     def unpacked(self) -> tuple[Flags, Flags]:
         """The bits and the mask as truth values, each of shape (size,)."""
         mask = np.ones(self.size, bool) if self.mask is None else unpack(self.mask, self.size)
@@ -54,6 +58,12 @@ def pack(flags: Flags) -> Words:
 
 def unpack(words: Words, size: int) -> Flags:
     return np.unpackbits(words.view(np.uint8), count=size).view(bool)
+
+
+def stacked(templates: Sequence[bytes], size: int) -> tuple[Words, Words | None]:
+    """The bits and any masks of what `Template.to_bytes` gave. Shape (N, words) for each."""
+    rows = np.frombuffer(b"".join(templates), np.uint64).reshape(len(templates), -1, -(-size // 64))
+    return rows[:, 0], rows[:, 1] if rows.shape[1] > 1 else None
 
 
 def packed_distances(probes: Words, bits: Words, masks: Words | None, size: int) -> Doubles:

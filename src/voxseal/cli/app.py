@@ -17,6 +17,7 @@ _COMMANDS = {
         "info": "manage",
         "delete": "manage",
         "set-fmr": "manage",
+        "upgrade-model": "manage",
         "copy": "manage",
         "new-key": "keys",
         "rotate-key": "keys",

@@ -25,12 +25,12 @@ def audit_command(
     from voxseal.evaluation.audit import audit, audit_json, audit_sections
     from voxseal.evaluation.corpus import read_corpus
     from voxseal.evaluation.workers import local_workers
-    from voxseal.models.catalog import require_prior
+    from voxseal.models.catalog import require_calibration
 
     with report_writer(report, overwrite=force) as write:
         clips = read_corpus(corpus, raw=raw)
         loaded = load_with_progress(model)
-        require_prior(loaded)
+        require_calibration(loaded)
         with progress_bar("Analysing clips") as progress:
             workers = local_workers(threads)
             analysis = analyse_corpus(loaded, clips, workers=workers, progress=progress)

@@ -27,7 +27,7 @@ def calibrate_command(
     from voxseal.evaluation.calibrating import calibrate_model, damping_from
     from voxseal.evaluation.corpus import read_corpus
     from voxseal.evaluation.workers import local_workers
-    from voxseal.models.priors import save_prior
+    from voxseal.models.catalog import save_calibration
 
     clips = read_corpus(corpus, raw=raw)
     loaded, workers, damping = load_with_progress(model), local_workers(threads), None
@@ -42,7 +42,7 @@ def calibrate_command(
     speakers = len(done.analysis.voices)
     if speakers < _GOOD_SPEAKERS:
         note(f"A prior from {speakers} speakers is rough. Use {_GOOD_SPEAKERS} or more.")
-    path = save_prior(loaded, done.prior)
+    path = save_calibration(loaded, done.prior)
     say_result(
         {"prior_file": str(path), "speakers": speakers, "prior": done.prior.to_dict()},
         f"Calibrated {loaded.name} on {speakers} speakers. Its prior is in {path}",

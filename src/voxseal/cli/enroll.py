@@ -12,7 +12,7 @@ from voxseal.errors import SettingError
 
 if TYPE_CHECKING:
     from voxseal.recognition.decisions import Enrolment
-    from voxseal.store.bulk import BulkEnrolment
+    from voxseal.store.results import BulkEnrolment
 
 
 def enroll_command(

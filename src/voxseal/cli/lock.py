@@ -60,10 +60,12 @@ def lock_command(
     from voxseal.cli.recordings import enrolment_sources
     from voxseal.lock.files import inputs_of, lock_file
     from voxseal.lock.streams import check_output, check_source, name_of
-    from voxseal.models.catalog import DEFAULT_MODEL, require_prior
+    from voxseal.models.catalog import DEFAULT_MODEL, require_calibration
     from voxseal.protect.keys import Key
     from voxseal.protect.passwords import check_new_password
-    from voxseal.recognition.enrolment import GOOD_ENROLMENT_SECONDS, analyse_voice
+    from voxseal.recognition.decisions import GOOD_ENROLMENT_SECONDS
+    from voxseal.recognition.embedder import Embedder
+    from voxseal.recognition.embeddings import Band
 
     if not audio and not mic:
         raise SettingError("Give recordings: files, - for standard input, or --mic.")
@@ -83,11 +85,11 @@ def lock_command(
         else pipes.read_secret(*_PASSWORD, stdin_taken=stdin_taken, new=check_new_password)
     )
     loaded = load_with_progress(model)
-    require_prior(loaded)
+    require_calibration(loaded)
     sources = enrolment_sources(audio, mic=mic, raw=raw)
     with progress_bar("Listening") as progress:
-        voice = analyse_voice(
-            loaded, sources, channel=channel, threads=threads, progress=progress, both_bands=False
+        voice = Embedder(loaded, threads).voice(
+            sources, channel=channel, against=[Band.WIDE], progress=progress
         )
     with progress_bar("Locking and checking") as progress:
         code = lock_file(
@@ -152,7 +154,7 @@ def unlock_command(
     from voxseal.lock.files import LockedFile, inputs_of
     from voxseal.lock.streams import check_output, name_of, reading
     from voxseal.protect.keys import Key
-    from voxseal.recognition.probe import analyse_probe
+    from voxseal.recognition.embedder import Embedder
 
     recording = _one_recording(file, audio or [], recovery=recovery)
     if recovery and (mic or key_file):
@@ -172,8 +174,8 @@ def unlock_command(
             if not key and not header.cost:
                 raise SettingError(f"{file} was locked with a key. Give it with --key-file.")
             loaded = model_of(header, model)
-            probe = analyse_probe(
-                loaded, probe_source(recording, mic=mic, raw=raw), channel=channel, threads=threads
+            probe = Embedder(loaded, threads).probe(
+                probe_source(recording, mic=mic, raw=raw), channel=channel
             )
             password = None if key else pipes.read_secret(*_PASSWORD, stdin_taken=stdin_taken)
             secret = find_secret(header, probe, SecondSecret(password, key))

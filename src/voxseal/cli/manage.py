@@ -1,4 +1,4 @@
-"""`init`, `list`, `info`, `delete`, `set-fmr` and `copy`."""
+"""`init`, `list`, `info`, `delete`, `set-fmr`, `upgrade-model` and `copy`."""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +11,7 @@ from voxseal.errors import SettingError
 
 if TYPE_CHECKING:
     from voxseal.protect.keys import Key
-    from voxseal.store.info import StoreInfo
+    from voxseal.store.results import StoreInfo
 
 
 def init_command(
@@ -40,13 +40,18 @@ def creation_notice(info: "StoreInfo", key: "Key") -> str:
 
 
 def list_command(
-    store: StoreOption = None, key_file: KeyFileOption = None, as_json: JsonOption = False
+    remaining: Annotated[
+        bool, Option("--remaining", help="Only those who have yet to move to the newest model.")
+    ] = False,
+    store: StoreOption = None,
+    key_file: KeyFileOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """List the enrolled users."""
     from voxseal.cli.stores import open_store
 
     with open_store(store, key_file) as voices, progress_bar("Reading users") as progress:
-        users = voices.users(progress=progress)
+        users = voices.users(remaining=remaining, progress=progress)
     if as_json:
         say_json(users)
     elif users:
@@ -69,11 +74,12 @@ def _describe(info: "StoreInfo") -> str:
     caution = "yes: stricter than the target until about 20 users" if info.cautious else "no"
     lines = {
         "Store": f"{info.location} (format {info.format}, key epoch {info.key_epoch})",
-        "Model": f"{info.model}, as {info.code} bits",
-        "Users": f"{info.users:,}",
+        "Model": f"{info.model}, as {info.code} bits (generation {info.generation})",
+        "Users": f"{info.users:,}"
+        + f", of whom {info.remaining:,} remain in an earlier generation" * bool(info.remaining),
         "Target FMR": f"{info.fmr:g} (1 in {round(1 / info.fmr):,})",
         "Threshold": f"{info.threshold:.3f}{' or more' * info.cautious}, {basis} "
-        f"the model's prior and {info.comparisons:,} comparisons",
+        f"the model's calibration and {info.comparisons:,} comparisons",
         "Cautious": caution,
     }
     return "\n".join(f"{label:<12}{text}" for label, text in lines.items())
@@ -115,6 +121,46 @@ def set_fmr_command(
         voices.set_fmr(rate)
         info = voices.info()
     say_result(asdict(info), _describe(info), as_json=as_json)
+
+
+def upgrade_model_command(
+    model: Annotated[
+        str | None,
+        Argument(help="campplus, gmm, paper or a path. The present model renews the secret."),
+    ] = None,
+    finish: Annotated[bool, Option("--finish", help="Drop the earlier generations.")] = False,
+    delete_remaining: Annotated[
+        bool, Option("--delete-remaining", help="With --finish, delete the users who remain.")
+    ] = False,
+    store: StoreOption = None,
+    key_file: KeyFileOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Move the store to another model, one user at a time, while it keeps serving."""
+    from voxseal.cli.models import load_with_progress
+    from voxseal.cli.stores import open_store
+
+    if finish == bool(model) or (delete_remaining and not finish):
+        raise SettingError("Give either a model, or --finish with or without --delete-remaining.")
+    deleted = 0
+    with open_store(store, key_file) as voices:
+        if model:
+            voices.upgrade_model(load_with_progress(model))
+        else:
+            with progress_bar("Reading users") as progress:
+                deleted = voices.finish_upgrade(
+                    delete_remaining=delete_remaining, progress=progress
+                )
+        info = voices.info()
+    text = f"New enrolments use {info.model}, as generation {info.generation}."
+    if finish:
+        text = f"Only generation {info.generation} is left. Users deleted: {deleted:,}."
+    elif info.remaining:
+        text += (
+            f"\n{info.remaining:,} user(s) keep their generation until `voxseal enroll USER AUDIO "
+            "--add` moves them.\nWhen all have moved, run `voxseal upgrade-model --finish`."
+        )
+    say_result({**asdict(info), "deleted": deleted}, text, as_json=as_json)
 
 
 def copy_command(

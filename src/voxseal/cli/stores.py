@@ -8,18 +8,18 @@ from voxseal.cli.models import load_with_progress
 from voxseal.errors import SettingError, WrongKeyError
 from voxseal.files import expand_home
 from voxseal.folders import user_folder
-from voxseal.models.catalog import require_prior
+from voxseal.models.catalog import require_calibration
 from voxseal.protect.keys import Key
 from voxseal.recognition.threshold import check_fmr
-from voxseal.store.database import Database
-from voxseal.store.vault import store_id
+from voxseal.store.database import SqlDatabase
+from voxseal.store.encrypted import store_id
 from voxseal.store.voicestore import VoiceStore
 
 
 def store_location(store: str | None) -> str:
     if not store:
         return str(user_folder("data") / "voices.db")
-    with closing(Database(store)) as database:
+    with closing(SqlDatabase(store)) as database:
         if database.in_memory:
             raise SettingError("A store in memory would end with this command. Give a file or URL.")
     return store
@@ -27,7 +27,7 @@ def store_location(store: str | None) -> str:
 
 def default_key_file(location: str) -> Path:
     """A store shares it only with its copies."""
-    with closing(Database(location)) as database:
+    with closing(SqlDatabase(location)) as database:
         name = f"{store_id(database).hex()}.key"
     return user_folder("config", roaming=True) / "keys" / name
 
@@ -76,10 +76,10 @@ def create_store(
     key = Key.load(key_file) if key_file and key_file.exists() else given or Key.generate()
     # Everything that can be refused is checked before a file is made.
     check_fmr(fmr)
-    with closing(Database(location)) as database:
+    with closing(SqlDatabase(location)) as database:
         database.require_vacant()
     loaded = load_with_progress(model)
-    require_prior(loaded)
+    require_calibration(loaded)
     if key_file and not key.path:
         key.save(key_file)
     created = VoiceStore.create(location, key=key, model=loaded, fmr=fmr)

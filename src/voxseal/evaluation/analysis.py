@@ -10,16 +10,15 @@ from voxseal.audio.channels import read_speech
 from voxseal.audio.recording import Audio
 from voxseal.cpu import Item, Progress
 from voxseal.errors import AudioError, AudioLimitError, SpeechError
-from voxseal.evaluation.as_recorded import recorded_probe, recorded_voice
 from voxseal.evaluation.conditions import CLEAN, Condition
 from voxseal.evaluation.corpus import Clip, Corpus, read_corpus
 from voxseal.evaluation.plan import Plan, Reference, plan_trials
 from voxseal.evaluation.workers import Workers, local_workers
 from voxseal.files import PathLike
 from voxseal.models.base import SpeakerModel
-from voxseal.recognition.analysed import Band
-from voxseal.recognition.enrolment import Voice, analyse_voice
-from voxseal.recognition.probe import Probe, analyse_probe
+from voxseal.recognition.embedder import Embedder
+from voxseal.recognition.embeddings import Band, Probe, Voice
+from voxseal.recognition.matcher import StoreStatistics
 
 Value = TypeVar("Value")
 
@@ -44,7 +43,7 @@ class Outcome(Generic[Value]):
         return self.value is not None or any(each.kind != "unreadable" for each in self.failures)
 
 
-class Embedder(Protocol):
+class VectorSource(Protocol):
     """Where vectors come from. Each method yields one outcome per item, in order."""
 
     def voices(self, references: Sequence[Reference]) -> Iterator[Outcome[Voice]]: ...
@@ -89,18 +88,16 @@ class AudioEmbedder:
     def voices(self, references: Sequence[Reference]) -> Iterator[Outcome[Voice]]:
         clean = replace(self.reader, condition=CLEAN)
         analyse = partial(
-            recorded_voice if self.as_recorded else analyse_voice, self.model, channel=clean.channel
+            Embedder(self.model, as_recorded=self.as_recorded).voice, channel=clean.channel
         )
         for outcome in self.workers(partial(_enrol, analyse, clean), references):
             self.narrow_voices |= outcome.value is not None and outcome.value.band is Band.NARROW
             yield outcome
 
     def probes(self, clips: Sequence[Clip]) -> Iterator[Outcome[Probe]]:
-        analyse = partial(
-            analyse_probe, self.model, channel=self.reader.channel, both_bands=self.narrow_voices
-        )
-        if self.as_recorded:
-            analyse = partial(recorded_probe, self.model, channel=self.reader.channel)
+        embedder = Embedder(self.model, as_recorded=self.as_recorded)
+        bands = StoreStatistics(narrow_users=self.narrow_voices).bands
+        analyse = partial(embedder.probe, channel=self.reader.channel, against=bands)
         yield from self.workers(partial(self.reader.attempt, analyse), clips)
 
     def background(self, clips: Sequence[Clip]) -> Iterator[Outcome[Probe]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from voxseal.binary.keyed import keyed_code
+from voxseal.binary.binariser import keyed_binariser
 from voxseal.cpu import Progress
 from voxseal.evaluation.analysis import ClipReader
 from voxseal.evaluation.codes import CodeSpecs, centred, named_codes
@@ -23,7 +23,7 @@ from voxseal.evaluation.trials import Trials
 from voxseal.evaluation.workers import Workers
 from voxseal.files import PathLike
 from voxseal.models.catalog import DEFAULT_MODEL, ModelSpec
-from voxseal.recognition.calibration import DEFAULT_CODE
+from voxseal.recognition.calibrating import DEFAULT_CODE
 from voxseal.recognition.threshold import DEFAULT_FMR, check_fmr
 
 FLOAT, CENTRED = "float", "float, centred"
@@ -112,7 +112,7 @@ def evaluate(
             store = StoreScorer(inputs.model, fmr=fmr, listed=bool(inputs.plan.pairs))
             scorers.append(stack.enter_context(closing(store)))
         else:
-            chosen = {PROTECTED: keyed_code(DEFAULT_CODE, inputs.dimension)} | chosen
+            chosen = {PROTECTED: keyed_binariser(DEFAULT_CODE, inputs.dimension)} | chosen
             inputs.notes.append(
                 "A store's threshold needs a model with a prior (see `voxseal calibrate`), so "
                 "there is none here. The protected bits are those of a store's default code."

@@ -9,24 +9,25 @@ import numpy as np
 
 from voxseal.arrays import Floats
 from voxseal.audio.recording import RATE, Audio
-from voxseal.binary.damping import learn_damping
+from voxseal.binary.projection import learn_nuisance
 from voxseal.cpu import Progress
 from voxseal.errors import CorpusError
 from voxseal.evaluation.analysis import Analysis, ClipReader, analyse_corpus
 from voxseal.evaluation.corpus import Corpus
 from voxseal.evaluation.workers import Workers, local_workers
 from voxseal.models.base import SpeakerModel
-from voxseal.models.prior import Prior
-from voxseal.recognition.calibration import DEFAULT_CODE, calibrate
-from voxseal.recognition.probe import analyse_probe
+from voxseal.models.calibration import Calibration
+from voxseal.recognition.calibrating import DEFAULT_CODE, calibrate
+from voxseal.recognition.embedder import Embedder
+from voxseal.recognition.embeddings import Band
 
 _CLIPS_PER_SPEAKER = 3
 _BACKGROUND_SPEAKERS = 100
 
 
 @dataclass(frozen=True)
-class Calibration:
-    prior: Prior
+class Calibrated:
+    prior: Calibration
     analysis: Analysis
 
 
@@ -37,14 +38,14 @@ def calibrate_model(
     damping: Floats | None = None,
     workers: Workers | None = None,
     progress: Progress | None = None,
-) -> Calibration:
+) -> Calibrated:
     """Fit a prior on `corpus`. A model that has one keeps its code, unless `damping` is given."""
     code: dict[str, Any] = dict(model.prior.code if model.prior else DEFAULT_CODE)
     if damping is not None:
         code = {**DEFAULT_CODE, "damping": np.round(damping.astype(float), 4).tolist()}
     analysis = analyse_corpus(model, corpus, workers=workers, progress=progress)
     probes = [(speaker, probe) for speaker, _, probe in analysis.probes if probe]
-    return Calibration(calibrate(code, analysis.voices, probes), analysis)
+    return Calibrated(calibrate(code, analysis.voices, probes, earlier=model.prior), analysis)
 
 
 def damping_from(
@@ -75,10 +76,10 @@ def damping_from(
         raise CorpusError(
             "Too few recordings in the background corpus hold speech that can be read."
         )
-    return learn_damping(np.array(vectors))
+    return learn_nuisance(np.array(vectors))
 
 
 def _at_both_bandwidths(model: SpeakerModel, audio: Audio) -> list[Floats]:
     opening = audio.samples[:, : 4 * RATE]
-    probe = analyse_probe(model, Audio(opening, RATE), both_bands=True)
+    probe = Embedder(model).probe(Audio(opening, RATE), against=list(Band))
     return [vectors[0] for vectors in probe.by_band().values()]

@@ -9,8 +9,7 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 
 from voxseal.arrays import Floats, unit_length
-from voxseal.binary.code import Code
-from voxseal.binary.keyed import CODES, keyed_code
+from voxseal.binary.binariser import BINARISERS, Binariser, keyed_binariser
 from voxseal.binary.template import Template
 from voxseal.errors import ModelError, SettingError
 from voxseal.models.whitening import Whitening, principal_axes
@@ -18,7 +17,7 @@ from voxseal.models.whitening import Whitening, principal_axes
 _WHITENED_DIRECTIONS = 256
 _WHITENING_FLOOR = 6.0  # In mean variances. Directions that vary much less keep their length.
 
-CodeSpecs: TypeAlias = str | Iterable[str | Code] | Mapping[str, str | Code]
+CodeSpecs: TypeAlias = str | Iterable[str | Binariser] | Mapping[str, str | Binariser]
 """Codes, or text such as `mba,k=3` and `module:Class`. A mapping gives each its name."""
 
 
@@ -46,7 +45,7 @@ class WhitenedProjection:
     """Whitening, then random projection with a mask. The defaults suit the paper's model."""
 
     def __init__(self, dimension: int, *, bits: int = 9984, v: float = 0.55) -> None:
-        self._code = keyed_code({"name": "projection", "bits": bits, "v": v}, dimension)
+        self._code = keyed_binariser({"name": "projection", "bits": bits, "v": v}, dimension)
         self.whiten: Callable[[Floats], Floats] = _unfitted
 
     def fit(self, vectors: Floats, speakers: Sequence[str]) -> None:
@@ -71,7 +70,7 @@ def centred(vectors: Floats, centre: Floats | None) -> Floats:
 class GuardedCode:
     """Hands a code its own copy of each vector, less `centre`, and checks what comes back."""
 
-    def __init__(self, name: str, code: Code, centre: Floats | None) -> None:
+    def __init__(self, name: str, code: Binariser, centre: Floats | None) -> None:
         self._name, self._code, self._centre = name, code, centre
 
     def fit(self, vectors: Floats, speakers: Sequence[str]) -> None:
@@ -93,13 +92,15 @@ class GuardedCode:
         return template
 
 
-def named_codes(specs: CodeSpecs, dimension: int, *, taken: Iterable[str] = ()) -> dict[str, Code]:
+def named_codes(
+    specs: CodeSpecs, dimension: int, *, taken: Iterable[str] = ()
+) -> dict[str, Binariser]:
     if isinstance(specs, Mapping):
         named = list(specs.items())
     else:
         listed = [specs] if isinstance(specs, str) else specs
         named = [(spec if isinstance(spec, str) else type(spec).__name__, spec) for spec in listed]
-    codes: dict[str, Code] = {}
+    codes: dict[str, Binariser] = {}
     for name, spec in named:
         if name in codes or name in taken:
             raise SettingError(f"Two systems are called {name}. Give each code once, by one name.")
@@ -109,21 +110,21 @@ def named_codes(specs: CodeSpecs, dimension: int, *, taken: Iterable[str] = ()) 
     return codes
 
 
-def load_code(spec: str, dimension: int) -> Code:
+def load_code(spec: str, dimension: int) -> Binariser:
     """Build `NAME[,SETTING=VALUE...]`, where NAME is one of ours or `module:Class`."""
     name, *assignments = (part.strip() for part in spec.split(","))
     settings = dict(_setting(text, spec) for text in assignments)
     if ":" in name:
         return _plug_in(name, settings)
-    if name not in (*CODES, "whitened"):
+    if name not in (*BINARISERS, "whitened"):
         raise SettingError(
             f"There is no code called {name!r}. "
-            f"Choose {', '.join(CODES)}, whitened, or your own as module:Class."
+            f"Choose {', '.join(BINARISERS)}, whitened, or your own as module:Class."
         )
     try:
         if name == "whitened":
             return WhitenedProjection(dimension, **settings)
-        return keyed_code(settings | {"name": name}, dimension)
+        return keyed_binariser(settings | {"name": name}, dimension)
     except (ModelError, TypeError) as error:
         raise SettingError(f"The settings of {spec} do not fit it. {error}") from error
 
@@ -138,11 +139,11 @@ def _setting(text: str, spec: str) -> tuple[str, Any]:
         return name, value
 
 
-def _plug_in(name: str, settings: Mapping[str, Any]) -> Code:
+def _plug_in(name: str, settings: Mapping[str, Any]) -> Binariser:
     try:
         build = pkgutil.resolve_name(name)
         inspect.signature(build).bind(**settings)
     except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise SettingError(f"Cannot load the code {name}: {error}.") from error
-    code: Code = build(**settings)
+    code: Binariser = build(**settings)
     return code

@@ -8,7 +8,7 @@ from voxseal.arrays import Floats
 from voxseal.audio.degrade import add_noise, crop, telephone
 from voxseal.audio.recording import RATE, Audio
 from voxseal.errors import SettingError
-from voxseal.recognition.probe import MIN_PROBE_SECONDS
+from voxseal.recognition.embedder import MIN_PROBE_SECONDS
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,16 +9,16 @@ from typing import TypeAlias
 import numpy as np
 
 from voxseal.arrays import Floats
-from voxseal.binary.code import Code
+from voxseal.binary.binariser import Binariser
 from voxseal.cpu import Progress, single_threaded
 from voxseal.errors import CorpusError, ModelError, SettingError
 from voxseal.evaluation.analysis import (
     AudioEmbedder,
     ClipReader,
     Counter,
-    Embedder,
     Failure,
     Outcome,
+    VectorSource,
     clip_count,
     clip_counts,
 )
@@ -34,7 +34,7 @@ from voxseal.evaluation.workers import Workers, local_workers
 from voxseal.files import PathLike
 from voxseal.models.base import SpeakerModel, same_fingerprint
 from voxseal.models.catalog import ModelSpec, load_model
-from voxseal.recognition.enrolment import Voice
+from voxseal.recognition.embeddings import Voice
 
 Data: TypeAlias = PathLike | Corpus | Vectors
 """A corpus or a file of vectors, or either already read."""
@@ -62,13 +62,13 @@ def read_data(
 @dataclass
 class Inputs:
     plan: Plan
-    embedder: Embedder
+    embedder: VectorSource
     model: SpeakerModel | None
     """None for another system's vectors."""
 
     dimension: int
     counter: Counter
-    background: tuple[Embedder, Sequence[Clip]]
+    background: tuple[VectorSource, Sequence[Clip]]
     centre: Floats | None = None
     """What is subtracted from another system's vectors before they become bits."""
 
@@ -78,8 +78,8 @@ class Inputs:
     _failures: list[Failure] = field(default_factory=list)
 
     def ready(
-        self, codes: Mapping[str, Code], *, embed_background: bool = False
-    ) -> dict[str, Code]:
+        self, codes: Mapping[str, Binariser], *, embed_background: bool = False
+    ) -> dict[str, Binariser]:
         """Fit the codes that learn, never to a probe.
 
         With `embed_background`, training clips are embedded even if no code learns, to be saved.
@@ -148,7 +148,7 @@ def open_inputs(
     corpus = read.corpus if isinstance(read, Vectors) else read
     plan = plan_trials(corpus)
     notes, workers = list(plan.notes), workers or local_workers()
-    embedder: Embedder
+    embedder: VectorSource
     with ExitStack() as stack:
         if isinstance(read, Vectors):
             if reader.condition != CLEAN or save_vectors is not None:
@@ -205,7 +205,7 @@ def _background(
     workers: Workers,
     reader: ClipReader,
     as_recorded: bool,
-) -> tuple[Embedder, Sequence[Clip]]:
+) -> tuple[VectorSource, Sequence[Clip]]:
     if isinstance(data, Corpus):
         if model is None:
             raise SettingError("To fit codes to another system's vectors, give vectors, not audio.")

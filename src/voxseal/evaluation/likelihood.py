@@ -12,7 +12,7 @@ from voxseal.evaluation.scorers import Attempt, Size, chosen
 from voxseal.evaluation.workers import Workers
 from voxseal.models.mixture import Mixture, log_likelihood_ratios
 from voxseal.models.trained import TrainedModel
-from voxseal.recognition.enrolment import Voice
+from voxseal.recognition.embeddings import Voice
 
 LLR = "LLR"
 

@@ -14,17 +14,15 @@ import numpy as np
 
 from voxseal.arrays import Floats
 from voxseal.errors import SettingError
-from voxseal.evaluation.analysis import Embedder, Outcome
+from voxseal.evaluation.analysis import Outcome, VectorSource
 from voxseal.evaluation.corpus import Clip, Corpus
 from voxseal.evaluation.plan import Reference
 from voxseal.evaluation.vectors import SAVED_VERSION
 from voxseal.files import PathLike, atomic_write, expand_home
 from voxseal.models.base import SpeakerModel
-from voxseal.recognition.analysed import Band
-from voxseal.recognition.enrolment import Voice
-from voxseal.recognition.probe import Probe
+from voxseal.recognition.embeddings import Band, Probe, Voice
 
-Analysed = TypeVar("Analysed", Voice, Probe)
+Embedding = TypeVar("Embedding", Voice, Probe)
 
 
 class _Spool:
@@ -50,7 +48,7 @@ class _Spool:
 class _Recorder:
     """An embedder that also appends what it yields to a file."""
 
-    def __init__(self, embedder: Embedder, vectors: _Spool, narrowed: _Spool) -> None:
+    def __init__(self, embedder: VectorSource, vectors: _Spool, narrowed: _Spool) -> None:
         self._embedder, self._vectors, self._narrowed = embedder, vectors, narrowed
         self.labels: list[tuple[str, str, str, str]] = []
         self.rows: list[tuple[Any, ...]] = []
@@ -66,8 +64,8 @@ class _Recorder:
         return self._record("train", ((c.name, c) for c in clips), self._embedder.background(clips))
 
     def _record(
-        self, role: str, named: Iterable[tuple[str, Clip]], outcomes: Iterable[Outcome[Analysed]]
-    ) -> Iterator[Outcome[Analysed]]:
+        self, role: str, named: Iterable[tuple[str, Clip]], outcomes: Iterable[Outcome[Embedding]]
+    ) -> Iterator[Outcome[Embedding]]:
         for (name, clip), outcome in zip(named, outcomes, strict=True):
             start, seconds, band, narrowed = len(self.labels), 0.0, Band.WIDE, None
             if value := outcome.value:
@@ -85,8 +83,8 @@ class _Recorder:
 
 @contextmanager
 def vector_writer(
-    path: PathLike, embedder: Embedder, model: SpeakerModel, corpus: Corpus, *, overwrite: bool
-) -> Iterator[Embedder]:
+    path: PathLike, embedder: VectorSource, model: SpeakerModel, corpus: Corpus, *, overwrite: bool
+) -> Iterator[VectorSource]:
     """Yield `embedder`, and write all that it embeds in the block to an `.npz` file."""
     if Path(path).suffix.lower() != ".npz":
         raise SettingError(f"Vectors are saved with their labels, so {path} must end in .npz.")

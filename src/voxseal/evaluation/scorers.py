@@ -7,13 +7,11 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from voxseal.arrays import Doubles, Floats, Integers, unit_length
-from voxseal.binary.code import Code
+from voxseal.binary.binariser import Binariser
 from voxseal.binary.template import Template, scores
 from voxseal.evaluation.corpus import Clip
 from voxseal.evaluation.plan import Reference
-from voxseal.recognition.analysed import Band
-from voxseal.recognition.enrolment import Voice
-from voxseal.recognition.probe import Probe
+from voxseal.recognition.embeddings import Band, Probe, Voice
 
 Enrolled = TypeVar("Enrolled")
 
@@ -103,7 +101,7 @@ class CosineScorer:
 class CodeScorer:
     """Codes that differ only in their references' masks, so that a probe is encoded once."""
 
-    def __init__(self, codes: Mapping[str, Code]) -> None:
+    def __init__(self, codes: Mapping[str, Binariser]) -> None:
         self._codes = codes
         self._gallery = _Gallery(lambda vectors: [c.reference(vectors) for c in codes.values()])
         self.sizes: dict[str, Size] = {}

@@ -10,7 +10,7 @@ from voxseal.evaluation.plan import Reference
 from voxseal.evaluation.scorers import Attempt, Size, chosen
 from voxseal.models.base import SpeakerModel
 from voxseal.recognition.decisions import Verification
-from voxseal.recognition.enrolment import Voice
+from voxseal.recognition.embeddings import Voice
 from voxseal.store.voicestore import VoiceStore
 
 PROTECTED = "protected"
@@ -43,7 +43,9 @@ class StoreScorer:
             self._half.enroll(user, voice)
             self.gallery[reference.speaker] = user
         self._users.append(user)
-        self.sizes = self.sizes or {PROTECTED: Size.of(self.store.code.reference(voice.vectors))}
+        self.sizes = self.sizes or {
+            PROTECTED: Size.of(self.store.binariser.reference(voice.vectors))
+        }
 
     def score(self, attempts: Iterator[Attempt]) -> Iterator[Mapping[str, Doubles]]:
         for results in (

@@ -13,8 +13,7 @@ from voxseal.errors import CorpusError
 from voxseal.evaluation.analysis import Failure, Outcome
 from voxseal.evaluation.plan import Plan
 from voxseal.evaluation.scorers import Attempt, Scorer, Size
-from voxseal.recognition.enrolment import Voice
-from voxseal.recognition.probe import Probe
+from voxseal.recognition.embeddings import Probe, Voice
 
 MOST_IMPOSTOR_TRIALS = 2_000_000
 _REFUSED, _UNREADABLE = -1, -2

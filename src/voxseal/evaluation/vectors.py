@@ -19,9 +19,7 @@ from voxseal.evaluation.corpus.manifest import has_header, labels_of, table_rows
 from voxseal.evaluation.corpus.text import numbered_lines
 from voxseal.evaluation.plan import Reference
 from voxseal.files import PathLike
-from voxseal.recognition.analysed import Band
-from voxseal.recognition.enrolment import Voice
-from voxseal.recognition.probe import Probe
+from voxseal.recognition.embeddings import Band, Probe, Voice
 
 SUFFIXES = (".npy", ".npz")
 SAVED_VERSION = 1

@@ -17,8 +17,8 @@ from voxseal.models.catalog import ModelRecord, ModelSpec, archive_of, load_mode
 from voxseal.protect.commitment import FuzzyCommitment, design_code, opening_cosine
 from voxseal.protect.keys import KEY_BYTES, Key
 from voxseal.protect.passwords import PasswordCost, check_new_password, password_bytes, stretch
-from voxseal.recognition.enrolment import Voice, analyse_voice
-from voxseal.recognition.probe import Probe, analyse_probe
+from voxseal.recognition.embedder import Embedder
+from voxseal.recognition.embeddings import Band, Probe, Voice
 
 Enrolment: TypeAlias = Source | Iterable[Source] | Voice
 
@@ -64,11 +64,11 @@ def bind(
     if isinstance(audio, Voice):
         voice = audio
     else:
-        voice = analyse_voice(loaded, audio, channel=channel, threads=threads, both_bands=False)
+        voice = Embedder(loaded, threads).voice(audio, channel=channel, against=[Band.WIDE])
     _require_model(record, voice.fingerprint)
     secret, salt = secrets.token_bytes(KEY_BYTES), secrets.token_bytes(SALT_BYTES)
     cost = None if second.password is None else cost or PasswordCost()
-    frozen = design_code(opening_cosine(record.prior))
+    frozen = design_code(opening_cosine(record.calibration))
     scheme = FuzzyCommitment(frozen, loaded.dimension, second.seeds(salt, cost)[0])
     commitment = scheme.encode(voice.vectors, secret)
     # The pieces, unlike their mean, are as noisy as a later recording will be at best.
@@ -100,7 +100,7 @@ def find_secret(
     if isinstance(audio, Probe):
         probe = audio
     else:
-        probe = analyse_probe(model_of(header, model), audio, channel=channel, threads=threads)
+        probe = Embedder(model_of(header, model), threads).probe(audio, channel=channel)
     _require_model(header.model, probe.fingerprint)
     for seed in second.seeds(header.salt, header.cost):
         scheme = FuzzyCommitment(header.frozen, probe.vectors.shape[1], seed)
@@ -137,7 +137,7 @@ def _model_record(model: SpeakerModel) -> ModelRecord:
     """The home folder is left out of a model's path, since it often names its owner."""
     record, path = ModelRecord.of(model), Path(model.name)
     # A store's code can be large, and a lock has no use for it.
-    record = replace(record, prior=replace(record.prior, code={}))
+    record = replace(record, calibration=replace(record.calibration, code={}))
     with suppress(RuntimeError, ValueError):  # There is no home, or the model is not in it.
         return replace(record, name=f"~/{path.relative_to(Path.home()).as_posix()}")
     return record

@@ -7,7 +7,7 @@ from voxseal.errors import DamagedError, FileError
 from voxseal.lock.binding import SecondSecret, find_secret, recovery_code_of, secret_of
 from voxseal.lock.content import TAG_BYTES, decrypt, encrypt
 from voxseal.lock.header import Header, Readable, UnlockError, read_header, write_header
-from voxseal.recognition.probe import Probe
+from voxseal.recognition.embeddings import Probe
 
 Tick = Callable[[], None]
 """Called after each chunk."""

@@ -16,11 +16,10 @@ from voxseal.lock.container import Tick, prove_lock, write_lock
 from voxseal.lock.content import CHUNK_BYTES, decrypt
 from voxseal.lock.header import Readable, read_header
 from voxseal.lock.streams import Place, Reader, check_output, file_path, reading, send, spool
-from voxseal.models.catalog import DEFAULT_MODEL, ModelSpec
-from voxseal.models.priors import BUNDLED
+from voxseal.models.catalog import BUNDLED, DEFAULT_MODEL, ModelSpec
 from voxseal.protect.keys import Key
 from voxseal.protect.passwords import PasswordCost
-from voxseal.recognition.probe import Probe
+from voxseal.recognition.embeddings import Probe
 
 
 def lock_file(

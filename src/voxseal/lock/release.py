@@ -12,7 +12,7 @@ from voxseal.lock.header import Header, read_header
 from voxseal.models.catalog import DEFAULT_MODEL, ModelSpec
 from voxseal.protect.keys import Key, derive
 from voxseal.protect.passwords import PasswordCost
-from voxseal.recognition.probe import Probe
+from voxseal.recognition.embeddings import Probe
 
 _PURPOSE = "lock/released"
 

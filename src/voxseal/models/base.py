@@ -6,7 +6,7 @@ import numpy as np
 
 from voxseal.arrays import Floats, unit_length
 from voxseal.audio.recording import RATE
-from voxseal.models.prior import Prior
+from voxseal.models.calibration import Calibration
 
 _FINGERPRINT_SIZE = 256
 _SAME_MODEL_COSINE = 0.999
@@ -24,7 +24,7 @@ class SpeakerModel(Protocol):
     def dimension(self) -> int: ...
 
     @property
-    def prior(self) -> Prior | None:
+    def prior(self) -> Calibration | None:
         """None until the model is calibrated."""
 
     @property

@@ -1,6 +1,8 @@
-"""Finding a model by name or path, and finding the same one again later."""
+"""Finding a model and its calibration by name or path, and finding the same one again later."""
 
 import base64
+import hashlib
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,23 +13,26 @@ import numpy as np
 
 from voxseal.arrays import Floats
 from voxseal.cpu import Progress
-from voxseal.errors import ModelError, shown
-from voxseal.files import PathLike
+from voxseal.errors import FileError, ModelError, shown
+from voxseal.files import PathLike, atomic_write
+from voxseal.folders import user_folder
 from voxseal.models.base import SpeakerModel, same_fingerprint
-from voxseal.models.prior import Prior
-from voxseal.models.priors import BUNDLED, find_prior
+from voxseal.models.calibration import Calibration
 
 ModelSpec: TypeAlias = PathLike | SpeakerModel
 """`campplus`, `gmm`, `paper`, the path of an ONNX or trained model file, or a model itself."""
 
 DEFAULT_MODEL = "campplus"
+BUNDLED = Path(__file__).parent / "bundled"
+_SUFFIX = ".prior.json"
+_FORMAT = 1
 _BUNDLED_NAMES = ("gmm", "paper")
 
 
 def load_model(
     spec: ModelSpec = DEFAULT_MODEL, *, progress: Progress | None = None
 ) -> SpeakerModel:
-    """Load a model, with its prior if it has one. `campplus` is downloaded on first use."""
+    """Load a model, with its calibration if it has one. `campplus` is downloaded on first use."""
     if not isinstance(spec, str | os.PathLike):
         if not isinstance(spec, SpeakerModel):
             raise ModelError(f"A model is a name, a path or a SpeakerModel, not {shown(spec)}.")
@@ -40,7 +45,7 @@ def load_model(
         model = _load_file(BUNDLED / f"{spec}.voxmodel", str(spec))
     else:
         model = _load_file(Path(spec), str(Path(spec).absolute()))
-    prior = find_prior(model)
+    prior = find_calibration(model)
     return model if prior is model.prior else replace(model, prior=prior)  # type: ignore[type-var]
 
 
@@ -60,13 +65,67 @@ def _load_file(path: Path, name: str) -> SpeakerModel:
     return load_network(path, name=name) if data is None else load_trained(data, name=name)
 
 
-def require_prior(model: SpeakerModel) -> Prior:
+def require_calibration(model: SpeakerModel) -> Calibration:
     if model.prior is None:
         raise ModelError(
-            f"The model {model.name} has no known prior, so no threshold can be set for it. "
+            f"The model {model.name} has no calibration, so no threshold can be set for it. "
             "Make one with `voxseal calibrate CORPUS --model PATH`."
         )
     return model.prior
+
+
+def _calibrated_folder() -> Path:
+    return user_folder("data") / "priors"
+
+
+def find_calibration(model: SpeakerModel) -> Calibration | None:
+    """The calibration that the user made last for `model`, its own, or one that voxseal ships."""
+    try:
+        paths = list(_calibrated_folder().glob(f"*{_SUFFIX}"))
+    except (FileError, PermissionError):  # No home, or another user's.
+        paths = []
+    calibrated = sorted(paths, key=lambda path: -path.stat().st_mtime_ns)
+    return (
+        _first_match(calibrated, model)
+        or model.prior
+        or _first_match(sorted(BUNDLED.glob(f"*{_SUFFIX}")), model)
+    )
+
+
+def save_calibration(
+    model: SpeakerModel,
+    calibration: Calibration,
+    path: PathLike | None = None,
+    *,
+    overwrite: bool = True,
+) -> Path:
+    """Write `calibration` to `path`, by default where `find_calibration` looks. Return the path."""
+    fingerprint = np.round(model.fingerprint.astype(float), 5).tolist()
+    if path is None:
+        digest = hashlib.sha256(json.dumps(fingerprint).encode()).hexdigest()[:16]
+        path = _calibrated_folder() / f"{digest}{_SUFFIX}"
+    content = {"format": _FORMAT, "prior": calibration.to_dict(), "fingerprint": fingerprint}
+    with atomic_write(path, overwrite=overwrite) as file:
+        file.write(f"{json.dumps(content)}\n".encode())
+    return Path(path)
+
+
+def _first_match(paths: list[Path], model: SpeakerModel) -> Calibration | None:
+    for path in paths:
+        try:
+            content = json.loads(path.read_bytes())
+            newer = content["format"] > _FORMAT
+            fingerprint = np.array(content["fingerprint"], dtype=np.float32)
+            fields = content["prior"]
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise ModelError(
+                f"The calibration in {path} is unreadable. Remove that file."
+            ) from error
+        if newer:
+            raise ModelError(f"{path} was written by a newer voxseal. Upgrade, or remove it.")
+        if same_fingerprint(fingerprint, model.fingerprint):
+            return Calibration.from_dict(fields)
+    return None
 
 
 def archive_of(model: SpeakerModel) -> bytes | None:
@@ -81,26 +140,26 @@ class ModelRecord:
 
     name: str
     dimension: int
-    prior: Prior
+    calibration: Calibration
     fingerprint: Floats = field(repr=False)
 
     @classmethod
     def of(cls, model: SpeakerModel) -> Self:
-        return cls(model.name, model.dimension, require_prior(model), model.fingerprint)
+        return cls(model.name, model.dimension, require_calibration(model), model.fingerprint)
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "dimension": self.dimension,
-            "prior": self.prior.to_dict(),
+            "prior": self.calibration.to_dict(),
             "fingerprint": base64.b64encode(self.fingerprint.astype("<f4").tobytes()).decode(),
         }
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Self:
         fingerprint = np.frombuffer(base64.b64decode(fields["fingerprint"]), dtype="<f4")
-        prior = Prior.from_dict(fields["prior"])
-        return cls(fields["name"], fields["dimension"], prior, fingerprint)
+        calibration = Calibration.from_dict(fields["prior"])
+        return cls(fields["name"], fields["dimension"], calibration, fingerprint)
 
     def load(self, spec: ModelSpec | None = None, *, archive: bytes | None = None) -> SpeakerModel:
         """Load this model from its kept `archive`, from `spec`, or from where it was.
@@ -110,7 +169,7 @@ class ModelRecord:
         if archive is not None and spec in (None, self.name):
             from voxseal.models.modelfile import load_trained
 
-            return load_trained(archive, name=self.name)
+            spec = load_trained(archive, name=self.name)
         remedy = "give its path with --model PATH or VOXSEAL_MODEL (model= in Python)"
         named = self.name in (DEFAULT_MODEL, *_BUNDLED_NAMES)
         if spec is None and not named and not Path(self.name).exists():

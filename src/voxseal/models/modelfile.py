@@ -18,9 +18,9 @@ from safetensors.numpy import load, save
 from voxseal.arrays import Floats
 from voxseal.audio.cepstra import FrontEnd
 from voxseal.errors import ModelError
+from voxseal.models.calibration import Calibration
 from voxseal.models.ivector import IVectors
 from voxseal.models.mixture import Mixture
-from voxseal.models.prior import Prior
 from voxseal.models.supervector import Supervectors
 from voxseal.models.trained import Branch, TrainedModel
 from voxseal.models.whitening import Whitening
@@ -33,6 +33,7 @@ MAX_RANK = 400
 _SIGNATURE = b"voxseal model\n"
 _HEADER = struct.Struct(f"<{len(_SIGNATURE)}sH32s")
 _MAX_STEPS = 4
+_ABOVE_ONE = ("disagreement", "settled_users")
 _MAX_DIMENSION = 1 << 18
 _MAX_SETTINGS_BYTES = 1 << 16
 
@@ -153,15 +154,16 @@ def _load_branch(arrays: Arrays, prefix: str, settings: Mapping[str, Any]) -> Br
     )
 
 
-def _load_prior(fields: Mapping[str, Any]) -> Prior:
-    prior = Prior(**fields)
+def _load_prior(fields: Mapping[str, Any]) -> Calibration:
+    prior = Calibration(**fields)
     code = dict(prior.code)
-    figures = [value for key, value in fields.items() if key != "code"]
+    figures = [value for key, value in fields.items() if key not in ("code", *_ABOVE_ONE)]
     if not (
         isinstance(prior.code, dict)
         and isinstance(code.pop("name"), str)
         and all(0 <= value <= _MAX_DIMENSION for value in code.values())
         and all(-1 <= value <= 1 for value in figures)
+        and all(1 < getattr(prior, key) <= 1000 for key in _ABOVE_ONE)
         and prior.spread > 0
     ):
         raise ValueError("its prior is out of range.")

@@ -15,8 +15,8 @@ from voxseal.audio.runtime import runtime_version
 from voxseal.errors import ModelError, SettingError
 from voxseal.files import PathLike
 from voxseal.models.base import fingerprint_of, reference_signal
+from voxseal.models.calibration import Calibration
 from voxseal.models.extractor import Extractor
-from voxseal.models.prior import Prior
 from voxseal.models.rewrite.cache import Entry, create_entry, entry_path, read_entry
 
 _FORMS = ("float", "int8", "plain")
@@ -35,7 +35,7 @@ class NetworkModel:
     fingerprint: Floats = field(repr=False)
     extractor: Extractor = field(repr=False)
     form: str = "plain"
-    prior: Prior | None = None
+    prior: Calibration | None = None
 
     def embed(self, speech: Floats) -> Floats:
         try:

@@ -14,9 +14,9 @@ from voxseal.audio.cepstra import FrontEnd
 from voxseal.cpu import single_threaded
 from voxseal.errors import SettingError
 from voxseal.models.base import fingerprint_of, reference_signal
+from voxseal.models.calibration import Calibration
 from voxseal.models.ivector import IVectors
 from voxseal.models.mixture import Mixture, Statistics, adapt
-from voxseal.models.prior import Prior
 from voxseal.models.supervector import Supervectors
 from voxseal.models.whitening import Whitening
 
@@ -63,7 +63,7 @@ class TrainedModel:
 
     name: str
     branches: tuple[Branch, ...]
-    prior: Prior | None = None
+    prior: Calibration | None = None
     speaker_digests: frozenset[int] = field(default=frozenset(), repr=False)
 
     def __post_init__(self) -> None:

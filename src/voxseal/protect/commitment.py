@@ -17,12 +17,12 @@ from voxseal.arrays import Flags, Floats
 from voxseal.binary.projection import RandomProjection
 from voxseal.binary.randomness import random_bits, random_permutation
 from voxseal.errors import DamagedError
-from voxseal.models.prior import Prior
+from voxseal.models.calibration import Calibration
 from voxseal.protect import polar
 from voxseal.protect.keys import KEY_BYTES, derive
 from voxseal.protect.listdecoder import LIST_SIZE, list_decode
 from voxseal.protect.sealing import Sealer
-from voxseal.recognition.cosines import piece_groups
+from voxseal.recognition.calibrating import segment_groups
 
 CODE_SIZES = tuple(1 << order for order in range(11, 17))
 _SHORTEST_MESSAGE = 128
@@ -38,7 +38,7 @@ def bits_of(data: bytes) -> Flags:
     return np.unpackbits(np.frombuffer(data, dtype=np.uint8)).view(bool)
 
 
-def opening_cosine(prior: Prior) -> float:
+def opening_cosine(prior: Calibration) -> float:
     """How close to the enrolment a probe must come to open a commitment half the time."""
     gap = max(prior.own_cosine - prior.stranger_cosine, 0)
     return min(max(prior.stranger_cosine + _CAUTION * gap, 0), _STRICTEST)
@@ -112,7 +112,7 @@ class FuzzyCommitment:
         return list_decode(beliefs, self.frozen, list_size=list_size)
 
     def enrolled_bits(self, vectors: Floats) -> Flags:
-        return self.values(piece_groups(vectors)) < 0
+        return self.values(segment_groups(vectors)) < 0
 
     def unpadded(self, helper: bytes) -> Flags:
         """The voice's permuted bits plus the codeword."""

@@ -1,4 +1,4 @@
-"""Noticing that the pieces of an enrolment come from more than one person."""
+"""Noticing that the segments of an enrolment come from more than one person."""
 
 from collections.abc import Sequence
 from itertools import chain, compress
@@ -7,10 +7,8 @@ import numpy as np
 
 from voxseal.arrays import Flags, Floats
 from voxseal.errors import SpeechError
-from voxseal.models.prior import Prior
-
-_CLEAR_COSINE = 0.5
-_FLOOR = 0.4  # As a share of the usual cosine between two pieces of one voice.
+from voxseal.models.calibration import Calibration
+from voxseal.recognition.segments import Span
 
 
 def weakest_split(vectors: Floats) -> tuple[float, Flags]:
@@ -33,27 +31,31 @@ def weakest_split(vectors: Floats) -> tuple[float, Flags]:
     pairs = sizes * (count - sizes)
     within = (sums[-1, -1] - 2 * between) / (count * (count - 1) - 2 * pairs)
     agreement = between / pairs / np.maximum(within, 1e-6)
-    # One odd piece is weaker evidence of a second person than several that agree.
+    # One odd segment is weaker evidence of a second person than several that agree.
     agreement += (1 - agreement) * 0.25 / np.minimum(sizes, count - sizes) ** 2
     best = int(agreement.argmin())
     first = np.isin(np.arange(count), order[: best + 1])
     return float(agreement[best]), first if 2 * first.sum() < count else ~first
 
 
-def require_one_voice(vectors: Floats, sources: Sequence[tuple[str, ...]], prior: Prior) -> None:
-    """Refuse pieces of different people, naming the recordings on each side."""
+def require_one_voice(
+    vectors: Floats, spans: Sequence[tuple[Span, ...]], calibration: Calibration
+) -> None:
+    """Refuse segments of different people, naming the recordings on each side."""
     agreement, odd = weakest_split(vectors)
-    agrees = not prior.one_voice or agreement >= prior.one_voice
-    # A ratio sees nothing if no two pieces are of one person, so a clear model has a floor too.
+    agrees = not calibration.one_voice or agreement >= calibration.one_voice
+    # A ratio sees nothing if no two segments are of one person, so a clear model has a floor too.
     between = float(vectors[odd].mean(axis=0) @ vectors[~odd].mean(axis=0))
-    close = prior.own_cosine < _CLEAR_COSINE or between >= _FLOOR * prior.own_cosine**2
-    if agrees and close:
+    own = calibration.own_cosine
+    if agrees and (own < calibration.clear_cosine or between >= calibration.voice_floor * own**2):
         return
-    few, many = (
-        list(dict.fromkeys(chain.from_iterable(compress(sources, side)))) for side in (odd, ~odd)
-    )
-    if mixed := [name for name in few if name in many]:
-        problem = f"More than one person seems to speak in {_listing(mixed)}"
+    odd_spans, rest = (list(chain.from_iterable(compress(spans, side))) for side in (odd, ~odd))
+    few, many = (list(dict.fromkeys(s.recording for s in side)) for side in (odd_spans, rest))
+    if mixed := [span for span in odd_spans if span.recording in many]:
+        problem = (
+            f"More than one person seems to speak in {mixed[0].recording}: "
+            f"the voice from {mixed[0].start:.1f} to {mixed[0].end:.1f} s is another"
+        )
     else:
         problem = f"The voice in {_listing(few)} is not the voice in {_listing(many)}"
     raise SpeechError(f"{problem}. Enrol with recordings of one person only.")

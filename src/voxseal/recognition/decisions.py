@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from voxseal.recognition.enrolment import GOOD_ENROLMENT_SECONDS
+GOOD_ENROLMENT_SECONDS = 15.0
 
 
 @dataclass(frozen=True)
 class Enrolment:
+    """What `enroll` stored."""
+
     user: str
     seconds: float
     """The speech found in these recordings."""
@@ -49,5 +51,7 @@ class Identification:
 
 @dataclass(frozen=True)
 class Candidate:
+    """One of the users nearest to a probe."""
+
     user: str
     score: float

@@ -52,7 +52,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.metrics = counters = Metrics(app.state.slots)
     Gauge(
         "voxseal_damaged_users", "Users left out for damage.", registry=counters.registry
-    ).set_function(lambda: service.damaged)
+    ).set_function(lambda: service.auth.store.damaged)
     app.add_middleware(_reporting_damage, service=service)
     app.add_middleware(Exchanges, metrics=counters)
     app.include_router(router)
@@ -62,7 +62,7 @@ def create_app(service: Service) -> FastAPI:
     async def health() -> Health:
         """Does the database take writes, and does this replica hold its current key?"""
         with health_slots.take():
-            await health_slots.run(service.check_health)
+            await health_slots.run(service.auth.check_health)
         return Health()
 
     @app.get("/metrics", response_class=PlainTextResponse)
@@ -80,8 +80,8 @@ def _reporting_damage(app: ASGIApp, service: Service) -> ASGIApp:
 
     async def call(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_count(message: Message) -> None:
-            if message.get("status") == 200 and service.damaged:
-                count = b"voxseal-damaged", b"%d" % service.damaged
+            if message.get("status") == 200 and service.auth.store.damaged:
+                count = b"voxseal-damaged", b"%d" % service.auth.store.damaged
                 message = {**message, "headers": [*message["headers"], count]}
             await send(message)
 
@@ -105,7 +105,7 @@ async def _pruning(app: FastAPI) -> AsyncIterator[None]:
     async def prune_regularly() -> None:
         while True:
             try:
-                await asyncio.to_thread(app.state.service.prune)
+                await asyncio.to_thread(app.state.service.auth.prune)
             except VoxsealError as error:
                 our_fault(error)
             await asyncio.sleep(_PRUNING_SECONDS)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from voxseal.cpu import single_threaded
+from voxseal.cpu import single_threaded, worker_pool
 from voxseal.server.refusals import overloaded
 
 Result = TypeVar("Result")
@@ -39,7 +39,7 @@ class Cores:
     """One thread per core for analysis, which bounds its memory and keeps the cores busy."""
 
     def __init__(self, count: int, *, patience: float) -> None:
-        self._threads = ThreadPoolExecutor(count, "voxseal-analysis")
+        self._threads = worker_pool(count, "voxseal-analysis")
         self._patience = patience
 
     def run(self, job: Callable[[], Result]) -> Result:

@@ -5,6 +5,8 @@ import math
 import traceback
 
 from voxseal import errors
+from voxseal.auth.authenticator import refusal_code
+from voxseal.errors import Remedy
 
 STATUSES = {
     "bad_request": 400,
@@ -25,13 +27,19 @@ STATUSES = {
     "overloaded": 503,
     "store_unavailable": 503,
     "key_unavailable": 503,
+    "model_unavailable": 503,
 }
 
-# The library's messages name options of the command line and of Python.
-_OVER_HTTP = {
-    "--channel N (channel=N in Python)": "?channel=N",
-    "--replace (replace=True in Python)": "?mode=replace",
-    "--raw ENCODING:RATE (Audio.from_raw in Python)": "the type audio/basic or audio/L16",
+_REMEDIES = {
+    Remedy.CHOOSE_CHANNEL: "Choose the speaker with ?channel=N, counting from 1.",
+    Remedy.NAME_ENCODING: "If it is samples with no header, send it as audio/basic or audio/L16.",
+    Remedy.ADD_OR_REPLACE: "Use ?mode=add to improve them or ?mode=replace to start again.",
+    Remedy.REPLACE: "If it is that person, enrol them again with ?mode=replace.",
+}
+# In place of causes that repeat the name.
+_CAUSES = {
+    "unknown_user": "Nobody is enrolled under this name.",
+    "user_exists": "Somebody is already enrolled under this name.",
 }
 
 log = logging.getLogger("voxseal.server")
@@ -52,29 +60,13 @@ def overloaded() -> RefusalError:
 
 def callers_fault(error: Exception) -> RefusalError | None:
     """The refusal for an error that the request caused. Its words go to the caller alone."""
-    message = str(error)
-    for elsewhere, here in _OVER_HTTP.items():
-        message = message.replace(elsewhere, here)
-    match error:
-        case RefusalError():
-            return error
-        case errors.AudioLimitError():
-            return RefusalError("too_large", message)
-        case errors.SpeechError():
-            return RefusalError("bad_speech", message)
-        case errors.AudioError():
-            return RefusalError("bad_audio", message)
-        case errors.SettingError():
-            return RefusalError("bad_request", message)
-        case errors.UnknownUserError():
-            return RefusalError("unknown_user", "Nobody is enrolled under this name.")
-        case errors.UserExistsError():
-            return RefusalError(
-                "user_exists",
-                "Somebody is already enrolled under this name. "
-                "Use ?mode=add to improve them or ?mode=replace to start again.",
-            )
-    return None
+    if isinstance(error, RefusalError):
+        return error
+    if not isinstance(error, errors.VoxsealError) or not (code := refusal_code(error)):
+        return None
+    cause = _CAUSES.get(code, error.cause)
+    message = f"{cause} {_REMEDIES[error.remedy]}" if error.remedy else cause
+    return RefusalError(code, message, retry_after=getattr(error, "retry_after", None))
 
 
 def our_fault(error: Exception) -> RefusalError:
@@ -84,6 +76,11 @@ def our_fault(error: Exception) -> RefusalError:
             log.error("%s Give this replica the store's current key.", error)
             return RefusalError(
                 "key_unavailable", "This replica lacks the store's current key.", retry_after=5
+            )
+        case errors.ModelError():
+            log.error("%s", error)
+            return RefusalError(
+                "model_unavailable", "This replica lacks one of the store's models.", retry_after=5
             )
         case errors.StoreError():
             log.error("%s", error)

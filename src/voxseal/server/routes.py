@@ -1,19 +1,22 @@
 """The data routes. Names travel in a header or a form, never in a URL, which proxies log."""
 
-from collections.abc import AsyncIterator
-from typing import Annotated, Any
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Security
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from voxseal.audio.recording import MAX_CHANNELS
-from voxseal.recognition.enrolment import GOOD_ENROLMENT_SECONDS, MIN_ENROLMENT_SECONDS
+from voxseal.cpu import Result
+from voxseal.recognition.decisions import GOOD_ENROLMENT_SECONDS
+from voxseal.recognition.embedder import MIN_ENROLMENT_SECONDS
 from voxseal.server import description as replies
 from voxseal.server.capacity import Slots
 from voxseal.server.description import refusals, upload
 from voxseal.server.metrics import Metrics
 from voxseal.server.refusals import RefusalError
-from voxseal.server.service import Mode, Service
+from voxseal.server.service import Service, speech_seconds, within_one_limit
 from voxseal.server.uploads import Upload, read_upload
 from voxseal.store.tokens import Token
 
@@ -22,6 +25,7 @@ router = APIRouter(prefix="/v1", responses=refusals(401, 503))
 _BEARER = HTTPBearer(auto_error=False, description="From `voxseal token create`.")
 _UPLOADING = (400, 403, 408, 413, 415, 422)
 
+Mode = Literal["new", "add", "replace"]
 Channel = Annotated[
     int | None, Query(ge=1, le=MAX_CHANNELS, description="The speaker's channel, counting from 1.")
 ]
@@ -35,11 +39,17 @@ class Call:
     def __init__(self, request: Request) -> None:
         self._request = request
         self.service: Service = request.app.state.service
+        self.auth = self.service.auth
         self.slots: Slots = request.app.state.slots
         self.metrics: Metrics = request.app.state.metrics
 
     async def upload(self) -> Upload:
         return await read_upload(self._request, self.service.settings)
+
+    async def run(self, action: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
+        """Call one of the authenticator's methods as this token."""
+        job = partial(action, *arguments, caller=self.token.id, **options)
+        return await self.slots.run(self.service.run, job)
 
 
 def _needs(scope: str | None) -> Any:
@@ -66,8 +76,8 @@ async def verify(
 ) -> replies.Verified:
     """Is this the user's voice? A rejection is a 200 too: read `accepted`."""
     sent = await call.upload()
-    accepted = await call.slots.run(
-        call.service.verify, call.token, sent.user(), sent.recording(), channel
+    accepted = bool(
+        await call.run(call.auth.verify, sent.user(), sent.recording(), channel=channel)
     )
     call.metrics.decisions.labels("verify", "accepted" if accepted else "rejected").inc()
     return replies.Verified(accepted=accepted)
@@ -81,7 +91,7 @@ async def identify(
 ) -> replies.Identified:
     """Whose voice is this?"""
     sent = await call.upload()
-    user = await call.slots.run(call.service.identify, call.token, sent.recording(), channel)
+    user = (await call.run(call.auth.identify, sent.recording(), channel=channel)).user
     call.metrics.decisions.labels("identify", "found" if user else "unknown").inc()
     return replies.Identified(user=user)
 
@@ -98,8 +108,9 @@ async def enroll(
 ) -> replies.Enrolled:
     """Enrol a user from one or more recordings. The enrolment is durable once this answers."""
     sent = await call.upload()
-    done = await call.slots.run(
-        call.service.enroll, call.token, sent.user(), sent.recordings(), mode, channel
+    user, speech = sent.user(), within_one_limit(sent.recordings(), channel)
+    done = await call.run(
+        call.auth.enroll, user, speech, add=mode == "add", replace=mode == "replace"
     )
     return replies.Enrolled(**vars(done), missing_seconds=done.missing_seconds)
 
@@ -112,7 +123,8 @@ async def speech(
 ) -> replies.Speech:
     """How much would this recording add to an enrolment? Nothing is stored or compared."""
     sent = await call.upload()
-    seconds = await call.slots.run(call.service.speech_seconds, sent.recording(), channel)
+    job = partial(speech_seconds, sent.recording(), channel=channel)
+    seconds = await call.slots.run(call.service.run, job)
     return replies.Speech(
         seconds=seconds, minimum_seconds=MIN_ENROLMENT_SECONDS, good_seconds=GOOD_ENROLMENT_SECONDS
     )
@@ -126,14 +138,14 @@ async def speech(
 async def delete(call: Annotated[Call, _needs("delete")]) -> replies.Deleted:
     """Delete a user and their attempt count."""
     user = (await call.upload()).user()
-    await call.slots.run(call.service.delete, call.token, user)
+    await call.run(call.auth.delete, user)
     return replies.Deleted(deleted=user)
 
 
 @router.get("/users", responses=refusals(403))
 async def users(call: Annotated[Call, _needs("list")]) -> replies.Users:
     """List the enrolled users."""
-    return replies.Users(users=await call.slots.run(call.service.users, call.token))
+    return replies.Users(users=await call.run(call.auth.users))
 
 
 @router.get("/token")

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, delete, insert, select, update
 
+from voxseal.store.encrypted import EncryptedDatabase
 from voxseal.store.record import normal_name
 from voxseal.store.salvage import checked
 from voxseal.store.schema import audit_log
-from voxseal.store.vault import Vault
 
 BEGUN = "begun"
 """The outcome of a change until it is known. It stays if the process or the database fails."""
@@ -46,7 +46,7 @@ def rehearse(connection: Connection) -> None:
 
 
 def latest(
-    vault: Vault, count: int, *, user: str | None = None, token_id: str | None = None
+    vault: EncryptedDatabase, count: int, *, user: str | None = None, token_id: str | None = None
 ) -> list[Entry]:
     """The last `count` entries, oldest first. A user's are found after their deletion too."""
     query = select(audit_log).order_by(audit_log.c.at.desc()).limit(count)

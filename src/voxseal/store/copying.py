@@ -12,26 +12,31 @@ from voxseal.cpu import Progress
 from voxseal.errors import DamagedError, SettingError
 from voxseal.files import PathLike
 from voxseal.store import salvage, schema
-from voxseal.store.database import RECORDS_PER_PAGE, Database
+from voxseal.store.database import RECORDS_PER_PAGE, SqlDatabase
+from voxseal.store.encrypted import EncryptedDatabase
+from voxseal.store.generations import model_rows
 from voxseal.store.salvage import AnyRow, in_pages, log
 from voxseal.store.transaction import Transaction
-from voxseal.store.vault import Vault
 
 
-def copy_store(vault: Vault, destination: PathLike, progress: Progress | None = None) -> int:
+def copy_store(
+    vault: EncryptedDatabase, destination: PathLike, progress: Progress | None = None
+) -> int:
     """Copy one snapshot of the records that open. Return the number of users in the copy."""
-    with closing(Database(destination)) as database:
+    with closing(SqlDatabase(destination)) as database:
         if database.in_memory:
             raise SettingError("A copy in memory would be gone at once. Give a file or a URL.")
         with database.create() as connection, vault.read() as source:
             copied, damaged = _copy_tables(source, connection, progress)
             source.account_for(copied, len(damaged))
+            copy = replace(source, connection=connection)
+            copy.save()  # In the present format, whichever the source has.
             if copied != source.state.users:
-                replace(source, connection=connection).remove_damaged()
+                copy.remove_damaged()
         return copied
 
 
-def rebuild(vault: Vault, *, asked: bool) -> None:
+def rebuild(vault: EncryptedDatabase, *, asked: bool) -> None:
     """Write a SQLite file's tables and indexes afresh.
 
     Records that do not open stay if they can be read, and their users stay counted, so the damage
@@ -62,12 +67,12 @@ def rebuild(vault: Vault, *, asked: bool) -> None:
         replace(source, connection=connection).outdate_indexes()
 
 
-def rebuild_if_damaged(vault: Vault) -> None:
+def rebuild_if_damaged(vault: EncryptedDatabase) -> None:
     if not vault.database.is_sound():
         rebuild_after_damage(vault)
 
 
-def rebuild_after_damage(vault: Vault) -> None:
+def rebuild_after_damage(vault: EncryptedDatabase) -> None:
     rebuild(vault, asked=False)
     log.warning(
         "The file %s was damaged. It was rebuilt from what could be read.", vault.database.name
@@ -79,10 +84,13 @@ def _copy_tables(
 ) -> tuple[int, list[AnyRow]]:
     """Return the number of records that open, and the rows of those that do not."""
     # Each must have opened for the store to be open. A lost archive can be given as `--model`.
-    for table, essential in ((schema.header, schema.header), (schema.model, schema.model.c[0])):
-        row = next(salvage.table_rows(source.connection, table), None)
-        row = row or source.connection.execute(select(essential).limit(1)).one()._asdict()
-        target.execute(insert(table), row)
+    header = source.connection.execute(select(schema.header).limit(1)).one()
+    target.execute(insert(schema.header), header._asdict())
+    whole = {
+        row["sealed_record"]: row for row in salvage.table_rows(source.connection, schema.model)
+    }
+    for record in model_rows(source.connection).values():
+        target.execute(insert(schema.model), whole.get(record, {"sealed_record": record}))
     # The log of removals is left out: it serves only indexes that were loaded from the source.
     for table in (schema.tokens, schema.attempts, schema.audit_log):
         for page in in_pages(salvage.table_rows(source.connection, table)):

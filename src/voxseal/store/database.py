@@ -50,7 +50,7 @@ class BrokenTablesError(DamagedError):
         )
 
 
-class Database:
+class SqlDatabase:
     """`location` is a SQLite file, a `postgresql://` URL or `:memory:`."""
 
     def __init__(self, location: PathLike, *, name: str | None = None) -> None:
@@ -87,6 +87,11 @@ class Database:
     @property
     def in_memory(self) -> bool:
         return self.is_sqlite and self.path is None
+
+    @property
+    def write_protected(self) -> bool:
+        """Whether it is a file that is marked read-only, as a backup is. Root could ignore that."""
+        return self.path is not None and not self.path.stat().st_mode & 0o222
 
     def stop_waiting(self, seconds: float) -> None:
         """Fail the transactions that have waited for `seconds`. Call it until they have ended."""
@@ -125,7 +130,7 @@ class Database:
         # SQLite would replay a journal that a removed store of this name left behind.
         Path(f"{self.path}-journal").unlink(missing_ok=True)
         with staged_path(self.path, private=True) as path:
-            staged = Database(path, name=self.name)
+            staged = SqlDatabase(path, name=self.name)
             try:
                 with staged.write() as connection:
                     schema.metadata.create_all(connection, checkfirst=False)
@@ -314,8 +319,8 @@ def _explain(error: BaseException, name: str) -> VoxsealError:
     return StoreError(f"Cannot use the store {name}: {cause}.")
 
 
-_open_databases: weakref.WeakSet[Database] = weakref.WeakSet()
-_paused: list[Database] = []
+_open_databases: weakref.WeakSet[SqlDatabase] = weakref.WeakSet()
+_paused: list[SqlDatabase] = []
 
 
 def _pause_for_fork() -> None:

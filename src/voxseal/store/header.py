@@ -1,45 +1,108 @@
 """The store's own keys, and the state that they authenticate."""
 
 import hmac
+import json
 import secrets
 import struct
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from voxseal.protect.keys import KEY_BYTES, Key, derive
 from voxseal.protect.sealing import Sealer
-from voxseal.recognition.matcher import Census
-from voxseal.recognition.population import BINS, Population
-from voxseal.store.schema import FORMAT
+from voxseal.recognition.matcher import StoreStatistics
+from voxseal.recognition.threshold import BINS, ImpostorScores
 
-_POPULATION = np.dtype([("comparisons", "<i8"), ("counts", "<i8", BINS)])
-_STATE = struct.Struct("<QdQQ")
+_FORMAT_1_HEAD = struct.Struct("<QdQQ")
+_FORMAT_1_IMPOSTORS = np.dtype([("comparisons", "<i8"), ("counts", "<i8", BINS)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generation:
+    """All that gives a template its meaning, and the statistics of the users who have it."""
+
+    number: int
+    model_digest: bytes = field(repr=False)
+    """The SHA-256 of the sealed row that holds the model's name, fingerprint and calibration."""
+
+    seed: bytes = field(repr=False)
+    """The projection's secret."""
+
+    band_filters: str = "cut at 4 kHz"
+    scheme: str = "hamming"
+    begun: int = 0
+    """The store's revision when it began. Every record written since is of it, or a later one."""
+
+    statistics: StoreStatistics = field(default_factory=StoreStatistics)
+
+    def to_dict(self) -> dict[str, Any]:
+        impostors = [[each.counts.tolist(), each.comparisons] for each in self.statistics.impostors]
+        return vars(self) | {
+            "model_digest": self.model_digest.hex(),
+            "seed": self.seed.hex(),
+            "statistics": vars(self.statistics) | {"impostors": impostors},
+        }
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Self:
+        counted = fields["statistics"]
+        impostors = tuple(ImpostorScores(np.array(counts), n) for counts, n in counted["impostors"])
+        parsed: dict[str, Any] = {
+            "statistics": StoreStatistics(**counted | {"impostors": impostors})
+        }
+        parsed |= {name: bytes.fromhex(fields[name]) for name in ("model_digest", "seed")}
+        return cls(**fields | parsed)
 
 
 @dataclass(frozen=True)
 class State:
-    census: Census
+    fmr: float
+    generations: Mapping[int, Generation]
+    """By number, the oldest first."""
+
     revision: int = 0
 
     @property
     def users(self) -> int:
-        return self.census.users
+        return sum(each.statistics.users for each in self.generations.values())
+
+    @property
+    def newest(self) -> Generation:
+        """The generation of every new template."""
+        return self.generations[max(self.generations)]
+
+    @property
+    def remaining(self) -> int:
+        """How many users have an earlier generation."""
+        return self.users - self.newest.statistics.users
+
+    def with_statistics(self, number: int, statistics: StoreStatistics) -> "State":
+        changed = replace(self.generations[number], statistics=statistics)
+        return replace(self, generations={**self.generations, number: changed})
 
     def to_bytes(self) -> bytes:
-        census = self.census
-        totals = np.array([(p.comparisons, p.counts) for p in census.populations], _POPULATION)
-        head = _STATE.pack(self.revision, census.fmr, census.users, census.narrow_users)
-        return head + totals.tobytes()
+        """Padded, so that its length tells only the number of generations."""
+        generations = [each.to_dict() for each in self.generations.values()]
+        text = json.dumps(vars(self) | {"generations": generations}, separators=(",", ":"))
+        return text.ljust(8192 * len(generations)).encode()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        revision, fmr, users, narrow_users = _STATE.unpack_from(data)
-        totals = np.frombuffer(data, _POPULATION, offset=_STATE.size).tolist()
-        populations = tuple(Population(counts, comparisons) for comparisons, counts in totals)
-        return cls(Census(fmr, users, narrow_users, populations), revision)
+        fields = json.loads(data)
+        generations = {each["number"]: Generation.from_dict(each) for each in fields["generations"]}
+        return cls(**fields | {"generations": generations})
+
+    @classmethod
+    def from_format_1(cls, data: bytes, *, seed: bytes, model_digest: bytes) -> Self:
+        revision, fmr, users, narrow_users = _FORMAT_1_HEAD.unpack_from(data)
+        totals = np.frombuffer(data, _FORMAT_1_IMPOSTORS, offset=_FORMAT_1_HEAD.size).tolist()
+        impostors = tuple(ImpostorScores(counts, comparisons) for comparisons, counts in totals)
+        statistics = StoreStatistics(users, narrow_users, impostors)
+        only = Generation(number=1, model_digest=model_digest, seed=seed, statistics=statistics)
+        return cls(fmr, {1: only}, revision)
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,16 +136,17 @@ class StoreKeys:
 
     @cached_property
     def data(self) -> Sealer:
-        """Seals the records and the state."""
+        """Seals the records, the state and the tokens' digests."""
         return Sealer(derive(self.data_key, "store records"))
 
     @cached_property
     def lasting(self) -> Sealer:
-        """Seals the model, which is not personal data and is not resealed by a rotation."""
+        """Seals the models, which are not personal data and are not resealed by a rotation."""
         return Sealer(derive(self.secret, "store model"))
 
     @property
-    def code_seed(self) -> bytes:
+    def first_seed(self) -> bytes:
+        """The first generation's. Later ones are random, so that an old key does not give them."""
         return derive(self.secret, "store code")
 
     def tag(self, name: str) -> bytes:
@@ -93,8 +157,9 @@ class StoreKeys:
     def _tag_key(self) -> bytes:
         return derive(self.secret, "store user tags")
 
-    def context(self, kind: bytes) -> bytes:
-        return _context(kind, self.store_id)
+    def context(self, kind: bytes, *, since: int = 1) -> bytes:
+        """The associated data of one kind of value, whose form dates from the format `since`."""
+        return _context(kind, self.store_id, since)
 
     def record_context(self, record_id: int, tag: bytes) -> bytes:
         return b"%b%d/%b" % (self._record_prefix, record_id, tag)
@@ -104,8 +169,8 @@ class StoreKeys:
         return self.context(b"record")
 
 
-def _context(kind: bytes, store_id: bytes) -> bytes:
-    return b"voxseal store/%d/%b/%b/" % (FORMAT, kind, store_id)
+def _context(kind: bytes, store_id: bytes, since: int = 1) -> bytes:
+    return b"voxseal store/%d/%b/%b/" % (since, kind, store_id)
 
 
 def _wrapper(key: Key, store_id: bytes, epoch: int) -> tuple[Sealer, bytes]:

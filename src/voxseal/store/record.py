@@ -7,18 +7,17 @@ from typing import Self
 
 import numpy as np
 
-from voxseal.arrays import Words
-from voxseal.binary.template import Template
 from voxseal.errors import SettingError, shown
-from voxseal.recognition.analysed import Band
-from voxseal.recognition.matcher import MAX_TEMPLATES, Profile, Reference, widest
-from voxseal.recognition.population import BINS, Population
+from voxseal.recognition.embeddings import Band
+from voxseal.recognition.matcher import MAX_TEMPLATES, Profile, Reference
+from voxseal.recognition.threshold import BINS, ImpostorScores
 
 MAX_NAME_CHARACTERS = 1000
 
 # A record is this head, the template slots and the summary of each band, and the name.
-# The head: the bits in a template, the name's bytes, whether there are masks, templates per band.
-_HEAD = struct.Struct("<IH?2B7x")
+# The head: a template's bits, the name's bytes, whether a mask doubles each template, the number
+# of templates in each band, and the generation less one. Format 1 has zeros in place of that.
+_HEAD = struct.Struct("<IH?2B3xI")
 _SUMMARY = np.dtype([("cohesion", "<f8"), ("comparisons", "<u4"), ("counts", "<u2", BINS)])
 _NAME_BLOCK = 256
 
@@ -41,65 +40,55 @@ def normal_name(name: str) -> str:
 @dataclass(frozen=True, eq=False)
 class Record:
     name: str
+    generation: int
     profile: Profile
-
-    @property
-    def templates(self) -> tuple[Template, ...]:
-        return widest(self.profile).templates
 
     def to_bytes(self) -> bytes:
         """Padded, so that the length tells nothing of the name, the bands or the additions."""
-        first, name = self.templates[0], self.name.encode()
-        masked = first.mask is not None
-        slots = np.zeros((len(Band), MAX_TEMPLATES, 1 + masked, len(first.bits)), dtype=np.uint64)
+        name, length = self.name.encode(), len(self.profile[min(self.profile)].templates[0])
+        held = [self.profile[band].templates if band in self.profile else () for band in Band]
         summaries = np.zeros(len(Band), dtype=_SUMMARY)
-        used = [0] * len(Band)
         for band, reference in self.profile.items():
-            used[band], population = len(reference.templates), reference.population
-            summaries[band] = reference.cohesion, population.comparisons, population.counts
-            for slot, template in zip(slots[band], reference.templates, strict=False):
-                slot[:] = template.bits if template.mask is None else [template.bits, template.mask]
-        head = _HEAD.pack(first.size, len(name), masked, *used)
-        padding = bytes(-len(name) % _NAME_BLOCK)
-        return b"".join([head, slots.tobytes(), summaries.tobytes(), name, padding])
+            impostors = reference.impostors
+            summaries[band] = reference.cohesion, impostors.comparisons, impostors.counts
+        head = _HEAD.pack(8 * length, len(name), False, *map(len, held), self.generation - 1)
+        slots = [b"".join(templates).ljust(MAX_TEMPLATES * length, b"\0") for templates in held]
+        return b"".join([head, *slots, summaries.tobytes(), name, bytes(-len(name) % _NAME_BLOCK)])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        size, slots, used = _slots(data)
-        summaries = np.frombuffer(data, _SUMMARY, len(Band), _HEAD.size + slots.nbytes)
+        held = [_templates(data, band) for band in Band]
+        slots = len(Band) * MAX_TEMPLATES * len(max(held)[0])
+        summaries = np.frombuffer(data, _SUMMARY, len(Band), _HEAD.size + slots).tolist()
         profile = {
-            band: Reference(
-                _templates(slots[band], used[band], size),
-                cohesion,
-                Population(counts.astype(np.int64), comparisons),
-            )
-            for band, (cohesion, comparisons, counts) in zip(Band, summaries.tolist(), strict=True)
-            if used[band]
+            band: Reference(held[band], cohesion, ImpostorScores(counts.astype(np.int64), compared))
+            for band, (cohesion, compared, counts) in zip(Band, summaries, strict=True)
+            if held[band]
         }
-        return cls(name_in(data), profile)
+        return cls(name_in(data), generation_in(data), profile)
+
+
+# Single fields, for a pass over all users.
 
 
 def name_in(data: bytes) -> str:
-    """`Record.name` alone, for a pass over all users."""
     length: int = _HEAD.unpack_from(data)[1]
     return data[-(length + -length % _NAME_BLOCK) :][:length].decode()
 
 
-def templates_in(data: bytes) -> tuple[Template, ...]:
-    """`Record.templates` alone, for a pass over all users."""
-    size, slots, used = _slots(data)
-    band = 0 if used[0] else 1
-    return _templates(slots[band], used[band], size)
+def generation_in(data: bytes) -> int:
+    return int(_HEAD.unpack_from(data)[-1] + 1)
 
 
-def _slots(data: bytes) -> tuple[int, Words, list[int]]:
-    size, _, masked, *used = _HEAD.unpack_from(data)
-    shape = len(used), MAX_TEMPLATES, 1 + masked, -(-size // 64)
-    return size, np.ndarray(shape, np.uint64, data, _HEAD.size), used
+def templates_in(data: bytes) -> tuple[bytes, ...]:
+    """Those of the widest band."""
+    return _templates(data, Band.WIDE) or _templates(data, Band.NARROW)
 
 
-def _templates(slots: Words, count: int, size: int) -> tuple[Template, ...]:
-    masked = slots.shape[1] > 1
+def _templates(data: bytes, band: Band) -> tuple[bytes, ...]:
+    bits, _, masked, *counts, _ = _HEAD.unpack_from(data)
+    length = -(-bits // 64) * 8 * (1 + masked)
+    start = _HEAD.size + band * MAX_TEMPLATES * length
     return tuple(
-        [Template(slots[at, 0], size, slots[at, 1] if masked else None) for at in range(count)]
+        [data[at : at + length] for at in range(start, start + counts[band] * length, length)]
     )

@@ -6,10 +6,10 @@ from voxseal.cpu import Progress
 from voxseal.errors import FileError, SettingError
 from voxseal.protect.keys import Key
 from voxseal.store.copying import rebuild_if_damaged
-from voxseal.store.vault import Vault
+from voxseal.store.encrypted import EncryptedDatabase
 
 
-def rotate_to(vault: Vault, key: Key, progress: Progress | None = None) -> None:
+def rotate_to(vault: EncryptedDatabase, key: Key, progress: Progress | None = None) -> None:
     """Reseal under a `key` that the caller has already put somewhere safe."""
     if not isinstance(key, Key):
         raise SettingError("The new key must be a Key: use Key.generate() or Key.load(path).")
@@ -22,7 +22,7 @@ def rotate_to(vault: Vault, key: Key, progress: Progress | None = None) -> None:
     vault.adopt(key, transaction.keys)
 
 
-def rotate_key_file(vault: Vault, progress: Progress | None = None) -> Path:
+def rotate_key_file(vault: EncryptedDatabase, progress: Progress | None = None) -> Path:
     """Reseal under a fresh key that replaces this store's key in the key file.
 
     Returns the file to which the old key was moved. Backups, and other stores and locks that

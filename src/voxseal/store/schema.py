@@ -1,11 +1,8 @@
-"""The tables, the format's version, and the place for migrations."""
-
-from collections.abc import Callable
+"""The tables, and the format's version."""
 
 from sqlalchemy import (
     BigInteger,
     Column,
-    Connection,
     Double,
     Integer,
     LargeBinary,
@@ -14,10 +11,8 @@ from sqlalchemy import (
     Text,
 )
 
-FORMAT = 1
-
-MIGRATIONS: dict[int, Callable[[Connection], None]] = {}
-"""For each older format, what brings its tables to the next one, inside a write transaction."""
+FORMAT = 2
+"""Format 1 has the same tables and records, with one generation and with tokens not sealed."""
 
 metadata = MetaData()
 
@@ -34,6 +29,7 @@ header = Table(
     Column("sealed_state", LargeBinary, nullable=False),
 )
 
+# A row for each generation. The header names it by the digest of its record.
 model = Table(
     "voxseal_model",
     metadata,

@@ -1,7 +1,7 @@
 """Bearer tokens and their scopes. Only a keyed hash of each is kept.
 
-The hash covers the scopes and is keyed from the store's secret, so someone who can write rows
-but lacks the key can neither make a token nor widen one.
+The hash covers the scopes and is sealed under the store's data key, so someone who can write rows
+but lacks the current key can neither make a token nor widen one.
 """
 
 import hmac
@@ -17,11 +17,11 @@ from sqlalchemy import Row, bindparam, insert, select, update
 from voxseal.errors import SettingError
 from voxseal.protect.keys import derive
 from voxseal.store import auditlog
+from voxseal.store.encrypted import EncryptedDatabase
 from voxseal.store.header import StoreKeys
 from voxseal.store.salvage import checked
 from voxseal.store.schema import tokens
 from voxseal.store.transaction import Transaction
-from voxseal.store.vault import Vault
 
 SCOPES = ("verify", "identify", "enroll", "list", "delete")
 
@@ -42,7 +42,9 @@ class Token:
     revoked: bool = False
 
 
-def create_token(vault: Vault, scopes: Iterable[str], *, label: str = "") -> tuple[Token, str]:
+def create_token(
+    vault: EncryptedDatabase, scopes: Iterable[str], *, label: str = ""
+) -> tuple[Token, str]:
     """Return the token and its text, which cannot be had again."""
     wanted = set(scopes)
     if not wanted or not wanted <= set(SCOPES):
@@ -55,7 +57,7 @@ def create_token(vault: Vault, scopes: Iterable[str], *, label: str = "") -> tup
         return _insert(transaction, tuple(scope for scope in SCOPES if scope in wanted), label)
 
 
-def create_first_token(vault: Vault) -> tuple[Token, str] | None:
+def create_first_token(vault: EncryptedDatabase) -> tuple[Token, str] | None:
     """A token with every scope, unless the store has ever had one."""
     with vault.write() as transaction:
         if transaction.connection.scalar(select(tokens.c.id).limit(1)):
@@ -63,25 +65,25 @@ def create_first_token(vault: Vault) -> tuple[Token, str] | None:
         return _insert(transaction, SCOPES, "first start")
 
 
-def check_token(vault: Vault, text: str) -> Token | None:
+def check_token(vault: EncryptedDatabase, text: str) -> Token | None:
     """The token that `text` is, or None if it is unknown or revoked."""
     if not (match := _TEXT.fullmatch(text)):
         return None
     with vault.read() as transaction:
         row = transaction.connection.execute(_BY_ID, {"id": match[1]}).first()
-    if row is None or not isinstance(row.digest, bytes):
+    if row is None or not (digest := transaction.open_digest(row.id, row.digest)):
         return None
-    genuine = hmac.compare_digest(row.digest, _digest(transaction.keys, text, row.scopes))
+    genuine = hmac.compare_digest(digest, _digest(transaction.keys, text, row.scopes))
     return _token(row) if genuine else None
 
 
-def list_tokens(vault: Vault) -> list[Token]:
+def list_tokens(vault: EncryptedDatabase) -> list[Token]:
     with vault.read() as transaction:
         rows = transaction.connection.execute(select(tokens).order_by(tokens.c.created_at))
         return [_token(checked(tokens, row)) for row in rows.all()]
 
 
-def revoke_token(vault: Vault, id_or_text: str) -> str:
+def revoke_token(vault: EncryptedDatabase, id_or_text: str) -> str:
     """Refuse a token from the next request on. Return its id."""
     whole = _TEXT.fullmatch(id_or_text)
     token_id = whole[1] if whole else id_or_text
@@ -99,7 +101,7 @@ def _insert(transaction: Transaction, scopes: tuple[str, ...], label: str) -> tu
     transaction.connection.execute(
         insert(tokens).values(
             id=token.id,
-            digest=_digest(transaction.keys, text, listed),
+            digest=transaction.seal_digest(token.id, _digest(transaction.keys, text, listed)),
             scopes=listed,
             label=label,
             created_at=token.created_at,

@@ -9,13 +9,13 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, select, text,
 
 from voxseal.cpu import Progress
 from voxseal.errors import DamagedError, UnknownUserError
-from voxseal.recognition.matcher import Census
+from voxseal.recognition.matcher import StoreStatistics
 from voxseal.store import salvage
 from voxseal.store.database import RECORDS_PER_PAGE, BrokenTablesError
 from voxseal.store.header import State, StoreKeys
-from voxseal.store.record import Record
+from voxseal.store.record import Record, generation_in
 from voxseal.store.salvage import in_pages, readable
-from voxseal.store.schema import header, records, removals
+from voxseal.store.schema import FORMAT, header, records, removals, tokens
 
 KEPT_REMOVALS = 10_000
 """An index that is more revisions behind than this is loaded afresh."""
@@ -44,6 +44,9 @@ class Transaction:
     location: str
     on_count: Callable[[int], None]
     """Is told how many users are lost to damage, after each pass over all records."""
+
+    format: int = FORMAT
+    """As stored. An older one is read as it is, and the first `save` brings it up to date."""
 
     def has(self, name: str) -> bool:
         return self._row(name) is not None
@@ -97,12 +100,16 @@ class Transaction:
             )
         self.on_count(max(failed, self.state.users - usable))
 
-    def sample(self, count: int, *, without: str) -> list[Record]:
-        """Up to `count` other users at random. Tags are uniform, so any run of them is a sample."""
+    def sample(self, count: int, *, without: str, after: int = 0) -> list[Record]:
+        """Up to `count` other users at random, of those written `after` a revision.
+
+        Tags are uniform, so any run of them is a sample.
+        """
         start = self.keys.tag(without)
         rows: list[SealedRow] = []
         for side in (records.c.tag > start, records.c.tag < start):
             query = select(records).where(side).order_by(records.c.tag).limit(count - len(rows))
+            query = query.where(records.c.id > after) if after else query
             rows += readable(self.connection, query) or ()
         # One user's damage must not stop another's enrolment.
         found = []
@@ -121,8 +128,10 @@ class Transaction:
     def open(self, row: Sequence[Any], name: str | None = None) -> bytes:
         record_id, tag, sealed = row
         try:
-            return self.keys.data.open(sealed, self.keys.record_context(record_id, tag))
-        except (DamagedError, TypeError):
+            plain = self.keys.data.open(sealed, self.keys.record_context(record_id, tag))
+            self.state.generations[generation_in(plain)]  # It may have been written back.
+            return plain
+        except (DamagedError, KeyError, TypeError):
             whose = "A record" if name is None else f"The record of {name!r}"
             raise DamagedError(
                 f"{whose} in {self.location} was altered, swapped or damaged. Restore the store "
@@ -132,34 +141,38 @@ class Transaction:
     def put(self, *new: Record) -> None:
         """Seal and insert records whose names are not in the store."""
         rows = []
-        census = self.state.census
         for revision, record in enumerate(new, self.state.revision + 1):
             tag = self.keys.tag(record.name)
             sealed = self.keys.data.seal(record.to_bytes(), self.keys.record_context(revision, tag))
             rows.append({"id": revision, "tag": tag, "sealed": sealed})
-            census = census.counting(record.profile)
+            self._count(record)
         self.connection.execute(insert(records), rows)
-        self.save(revision=self.state.revision + len(new), census=census)
+        self.save(revision=self.state.revision + len(new))
 
     def remove(self, name: str) -> None:
         row = self._require_row(name)
         try:
-            profile = Record.from_bytes(self.open(row)).profile
+            record = Record.from_bytes(self.open(row))
         except DamagedError:  # It can still be deleted, though its share of the totals stays.
-            profile = None
+            record = None
         before = self._neighbours(row.id)
         self.connection.execute(delete(records).where(records.c.id == row.id))
         if self._neighbours(row.id) != before:
             raise BrokenTablesError.of(self.location)
-        if profile is None:
-            self.save(census=replace(self.state.census, users=max(0, self.state.users - 1)))
+        if record is None:
+            its = max(
+                self.state.generations.values(), key=lambda each: (each.begun < row.id, each.begun)
+            )
+            fewer = replace(its.statistics, users=max(0, its.statistics.users - 1))
+            self.state = self.state.with_statistics(its.number, fewer)
             self.outdate_indexes()
             return
         revision = self.state.revision + 1
         self.connection.execute(insert(removals).values(revision=revision, record_id=row.id))
         expired = removals.c.revision <= revision - KEPT_REMOVALS
         self.connection.execute(delete(removals).where(expired))
-        self.save(revision=revision, census=self.state.census.counting(profile, -1))
+        self._count(record, -1)
+        self.save(revision=revision)
 
     def hides_records(self) -> bool:
         """Whether damage keeps SQLite's index from finding some row. It reads the whole table."""
@@ -167,17 +180,22 @@ class Transaction:
 
     def remove_damaged(self) -> int:
         """Remove the records that do not open, recount the rest, and return how many are lost."""
-        expected, census, damaged = self.state.users, Census(self.state.census.fmr), []
+        expected, damaged = self.state.users, []
+        for number in self.state.generations:
+            self.state = self.state.with_statistics(number, StoreStatistics())
         for row in salvage.record_rows(self.connection):
             try:
-                census = census.counting(Record.from_bytes(self.open(row)).profile)
+                self._count(Record.from_bytes(self.open(row)))
             except DamagedError:
                 damaged.append(row.id)
-        for page in in_pages(damaged):
+        self.discard(damaged)
+        return max(0, expected - self.state.users)
+
+    def discard(self, ids: Sequence[int]) -> None:
+        """Delete rows that the state does not count, or is about to stop counting."""
+        for page in in_pages(ids):
             self.connection.execute(delete(records).where(records.c.id.in_(page)))
-        self.save(census=census)
         self.outdate_indexes()
-        return max(0, expected - census.users)
 
     def outdate_indexes(self) -> None:
         """Make every process load its index afresh, by a jump in revision."""
@@ -185,22 +203,61 @@ class Transaction:
         self.save(revision=self.state.revision + KEPT_REMOVALS + 1)
 
     def reseal(self, keys: StoreKeys, progress: Progress | None = None) -> None:
-        """Put the header and every record that opens under `keys`."""
+        """Put the header, the tokens and every record that opens under `keys`."""
         for page in filter(None, self.every_page(progress)):
             resealed = [
                 {"at": row.id, "sealed": keys.data.seal(plain, keys.record_context(*row[:2]))}
                 for row, plain in page
             ]
             self.connection.execute(_RESEAL, resealed)
-        self.keys = keys
+        self._seal_tokens(keys)
         self.connection.execute(update(header).values(epoch=keys.epoch, wrapped_keys=keys.wrap()))
         self.save()
 
     def save(self, **changes: Any) -> None:
-        """Change fields of the state."""
+        """Change fields of the state, and write it in the present format."""
+        if self.format < FORMAT:
+            self._seal_tokens(self.keys)
         self.state = replace(self.state, **changes)
-        sealed = self.keys.data.seal(self.state.to_bytes(), self.keys.context(b"state"))
-        self.connection.execute(update(header), {"sealed_state": sealed})
+        context = self.keys.context(b"state", since=FORMAT)
+        sealed = self.keys.data.seal(self.state.to_bytes(), context)
+        self.connection.execute(update(header), {"format": FORMAT, "sealed_state": sealed})
+
+    def seal_digest(self, token_id: str, digest: bytes) -> bytes:
+        """A token's digest as it is kept: under the data key, which a rotation replaces."""
+        return self.keys.data.seal(digest, self._token_context(token_id))
+
+    def open_digest(self, token_id: str, kept: bytes | None) -> bytes | None:
+        """None for a token that is revoked, damaged or forged."""
+        if not isinstance(kept, bytes):
+            return None
+        with suppress(DamagedError):
+            return (
+                self.keys.data.open(kept, self._token_context(token_id))
+                if self.format > 1
+                else kept
+            )
+        return None
+
+    def _seal_tokens(self, keys: StoreKeys) -> None:
+        """Move the tokens to `keys` and the present format, and this transaction with them."""
+        rows = salvage.table_rows(self.connection, tokens)
+        digests = {row["id"]: self.open_digest(row["id"], row["digest"]) for row in rows}
+        self.keys, self.format = keys, FORMAT
+        for token_id, digest in digests.items():
+            sealed = digest and self.seal_digest(token_id, digest)
+            self.connection.execute(
+                update(tokens).where(tokens.c.id == token_id).values(digest=sealed)
+            )
+
+    def _token_context(self, token_id: str) -> bytes:
+        return self.keys.context(b"token", since=2) + token_id.encode()
+
+    def _count(self, record: Record, times: int = 1) -> None:
+        before = self.state.generations[record.generation].statistics
+        self.state = self.state.with_statistics(
+            record.generation, before.counting(record.profile, times)
+        )
 
     def _neighbours(self, record_id: int) -> list[SealedRow]:
         """The rows that SQLite may move after a removal, and destroy if their page is damaged."""

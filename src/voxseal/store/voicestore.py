@@ -1,65 +1,71 @@
 """`VoiceStore`: enrol, verify and identify, keeping only sealed bits."""
 
-import dataclasses
-import math
 import os
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 from voxseal.audio.folders import speaker_folders
 from voxseal.audio.recording import Source
-from voxseal.binary.keyed import keyed_code
+from voxseal.binary.binariser import Binariser
+from voxseal.binary.hamming import HammingScheme
 from voxseal.cpu import Progress, single_threaded, thread_count
-from voxseal.errors import DamagedError, ModelError, SettingError, SpeechError, UserExistsError
+from voxseal.errors import SettingError
 from voxseal.files import PathLike
-from voxseal.models.base import SpeakerModel, same_fingerprint
+from voxseal.models.base import SpeakerModel
 from voxseal.models.catalog import DEFAULT_MODEL, ModelSpec, load_model
 from voxseal.protect.keys import Key, derive
-from voxseal.recognition.analysed import Band
 from voxseal.recognition.decisions import Candidate, Enrolment, Identification, Verification
-from voxseal.recognition.enrolment import Voice, analyse_voice
-from voxseal.recognition.matcher import Census, Matcher, extended
-from voxseal.recognition.population import SAMPLED_USERS
-from voxseal.recognition.probe import Probe, analyse_probe
+from voxseal.recognition.embedder import Recordings
+from voxseal.recognition.embeddings import Band, Probe, Voice
 from voxseal.recognition.threshold import DEFAULT_FMR, check_fmr
-from voxseal.store import attempts, schema
-from voxseal.store.bulk import BulkEnrolment, Recordings, enroll_each
-from voxseal.store.copying import copy_store, rebuild, rebuild_after_damage, rebuild_if_damaged
-from voxseal.store.database import MEMORY, BrokenTablesError, Database
-from voxseal.store.info import StoreInfo
-from voxseal.store.record import Record, name_in, normal_name
-from voxseal.store.roster import Roster
+from voxseal.store import generations
+from voxseal.store.comparing import Comparer
+from voxseal.store.copying import copy_store, rebuild
+from voxseal.store.database import MEMORY, SqlDatabase
+from voxseal.store.deleting import Deleter
+from voxseal.store.encrypted import EncryptedDatabase
+from voxseal.store.enrolling import Enroller
+from voxseal.store.gallery import GalleryIndex
+from voxseal.store.recognisers import Recogniser, Recognisers
+from voxseal.store.record import generation_in, name_in, normal_name
+from voxseal.store.results import BulkEnrolment, StoreInfo
 from voxseal.store.rotation import rotate_key_file, rotate_to
-from voxseal.store.transaction import Transaction
-from voxseal.store.vault import Vault
-
-_SPARE_CANDIDATES = 4
-_RECHECK_SECONDS = 60
 
 
 class VoiceStore:
-    """Get one from `create` or `open`. Threads and processes may share a store.
+    """Users' protected templates in a database. Get one from `create` or `open`.
 
-    It does not limit attempts: an application that lets strangers call `verify` must.
+    Threads and processes may share a store. It does not limit attempts: wherever strangers can
+    reach `verify` or `identify`, call them through an `Authenticator`.
+
+    A recording is a path, bytes, a binary file or `Audio`. `channel` chooses the speaker's
+    channel, counting from 1, and `progress` is called with the steps done and their total. Any
+    call may raise `StoreError`, `DamagedError` or `WrongKeyError`. One that takes audio may also
+    raise `AudioError`, which names the cause, or `ModelError`.
+
+    Example:
+        >>> with VoiceStore.create("voices.db", key=Key.load("voices.key")) as store:
+        ...     store.enroll("alice", ["one.m4a", "two.m4a"])
+        ...     accepted = bool(store.verify("alice", "today.wav"))
     """
 
     def __init__(
-        self, vault: Vault, *, model: SpeakerModel | None = None, threads: int | None = None
+        self,
+        vault: EncryptedDatabase,
+        *,
+        model: SpeakerModel | None = None,
+        threads: int | None = None,
     ) -> None:
-        self.vault = vault
-        self.threads = thread_count(threads)
-        self._made_with = vault.model_record()
-        self._prior = self._made_with.prior
-        with vault.read() as transaction:
-            seed = transaction.keys.code_seed
-        self.code = keyed_code(self._prior.code, self._made_with.dimension, seed)
-        self._matcher = Matcher(self.code, self._prior)
-        self.roster = Roster(vault)
-        self._model = model
-        self._checked_at = -math.inf
+        self.vault, self.threads = vault, thread_count(threads)
+        self._recognisers = Recognisers(vault, self.threads)
+        self.gallery = GalleryIndex(vault, self._recognisers)
+        self._comparer = Comparer(vault, self._recognisers, self.gallery)
+        self._deleter = Deleter(vault)
+        if model:
+            self._recognisers.offer(model)
+        self.newest()  # So that damage shows now.
 
     @classmethod
     def create(
@@ -71,14 +77,27 @@ class VoiceStore:
         fmr: float = DEFAULT_FMR,
         threads: int | None = None,
     ) -> Self:
-        """Make a store at a path, a `postgresql://` URL or `:memory:`. None may be there yet."""
+        """Make a store.
+
+        Args:
+            location: A path, a `postgresql://` URL or `:memory:`.
+            key: What seals it. Save the key first, and apart from the store.
+            model: `campplus`, `gmm`, `paper`, a model's path, or a `SpeakerModel`.
+            fmr: The false-match rate to hold, as a fraction.
+            threads: The most cores that one call may use. By default, all.
+
+        Raises:
+            StoreError: Something is at `location` already.
+            ModelError: The model cannot be loaded, or has no calibration.
+        """
         fmr, threads = check_fmr(fmr), thread_count(threads)
-        database = Database(location)
+        database = SqlDatabase(location)
         with ExitStack() as on_error, single_threaded():
             on_error.callback(database.close)
             database.require_vacant()
             loaded = load_model(model)
-            store = cls(Vault.create(database, key, fmr, loaded), model=loaded, threads=threads)
+            vault = EncryptedDatabase.create(database, key, fmr, loaded)
+            store = cls(vault, model=loaded, threads=threads)
             on_error.pop_all()
         return store
 
@@ -91,26 +110,40 @@ class VoiceStore:
         model: ModelSpec | None = None,
         threads: int | None = None,
     ) -> Self:
-        """Open a store. `model` is needed only if the store's model has moved."""
-        database = Database(location)
+        """Open a store. One of an older format is migrated, unless it is read-only.
+
+        Args:
+            location: A path or a `postgresql://` URL.
+            key: The key that seals it.
+            model: Where the model of one of its generations is, if that has moved.
+            threads: The most cores that one call may use. By default, all.
+
+        Raises:
+            WrongKeyError: `key` does not open it. Nothing is changed.
+            ModelError: `model` is not one that the store uses.
+        """
+        database = SqlDatabase(location)
         with ExitStack() as on_error:
             on_error.callback(database.close)
-            store = cls(Vault.open(database, key), threads=threads)
+            store = cls(EncryptedDatabase.open(database, key), threads=threads)
             if model is not None:
-                store._load_model(model)
+                store._recognisers.locate(model)
             on_error.pop_all()
         return store
 
     @classmethod
     def for_experiment(cls, model: SpeakerModel, *, seed: int, fmr: float = DEFAULT_FMR) -> Self:
         """A store in memory whose secret follows from `seed`, so that its results repeat."""
-        secret = derive(str(seed).encode(), "experiment")
-        vault = Vault.create(Database(MEMORY), Key.generate(), check_fmr(fmr), model, secret=secret)
+        database, secret = SqlDatabase(MEMORY), derive(str(seed).encode(), "experiment")
+        vault = EncryptedDatabase.create(
+            database, Key.generate(), check_fmr(fmr), model, secret=secret
+        )
         return cls(vault, model=model)
 
     def close(self) -> None:
+        """Release the database, and the templates that `identify` holds in memory."""
         self.vault.database.close()
-        self.roster = Roster(self.vault)
+        self.gallery.indexes = {}
 
     def __enter__(self) -> Self:
         return self
@@ -122,10 +155,28 @@ class VoiceStore:
         with self.vault.read() as transaction:
             return transaction.has(normal_name(user))
 
+    def newest(self) -> Recogniser:
+        """What runs the generation that new enrolments get."""
+        with self.vault.read() as transaction:
+            return self._recognisers.of(transaction)[transaction.state.newest.number]
+
     @property
     def model(self) -> SpeakerModel:
-        """Loaded when audio is first analysed, so that managing a store needs no model."""
-        return self._model or self._load_model(None)
+        """The newest generation's. It is loaded on first use, so managing a store needs none."""
+        return self._recognisers.embedder(self.newest()).model
+
+    def load_models(self) -> None:
+        """Load the models in use now, and not when audio first needs them."""
+        with self.vault.read() as transaction:
+            every = self._recognisers.of(transaction)
+        for number, each in every.items():
+            if each.generation.statistics.users or number == max(every):
+                self._recognisers.embedder(each)
+
+    @property
+    def binariser(self) -> Binariser:
+        """The newest generation's rule from vectors to bits. It holds the secret. For measuring."""
+        return cast(HammingScheme, self.newest().matcher.scheme).binariser
 
     @property
     def damaged(self) -> int:
@@ -145,38 +196,35 @@ class VoiceStore:
         channel: int | None = None,
         progress: Progress | None = None,
     ) -> Enrolment:
-        """Enrol `user` from one or more recordings. It is durable once this returns.
+        """Enrol `user` under the newest generation. It is durable once this returns.
 
-        `add` gives an enrolled user another template of the same voice; `replace` starts again.
+        Args:
+            user: Any text of 1 to 1,000 characters.
+            audio: One or more recordings of that person: 3 s of speech, or better 15 s.
+            add: Give an enrolled user another template of the same voice. A user of an earlier
+                generation is checked under that one, and then has only the new template.
+            replace: Start again, whether or not the user is enrolled.
+
+        Returns:
+            The speech that was found, and how much more would be good.
+
+        Raises:
+            UserExistsError: The name is taken, and neither `add` nor `replace` is set.
+            UnknownUserError: There is nobody to `add` to.
+            SpeechError: Too little speech, several voices, or an addition of another voice.
         """
-        name = normal_name(user)
-        self.check_enrolment(name, add=add, replace=replace)
-        voice = self._voice(audio, channel, self.threads, progress)
-        with self.vault.read() as transaction:
-            others = transaction.sample(SAMPLED_USERS, without=name)
-        profile = self._matcher.profile(voice, [record.profile for record in others])
-        with self.vault.write() as transaction:
-            if earlier := _earlier_record(transaction, name, add=add, replace=replace):
-                if not self._matcher.same_voice(earlier.profile, profile, transaction.state.census):
-                    raise SpeechError(
-                        f"This does not sound like {name!r}, so it was not added. If it is that "
-                        "person, enrol them again with --replace (replace=True in Python)."
-                    )
-                profile = extended(earlier.profile, profile)
-            if transaction.has(name):
-                transaction.remove(name)
-            transaction.put(Record(name, profile))
-        return Enrolment(name, voice.seconds, max(len(each.templates) for each in profile.values()))
+        enroller = Enroller(self.vault, self._recognisers, add, replace)
+        return enroller.enroll(normal_name(user), enroller.voices(audio, channel, progress))
 
     def check_enrolment(self, user: str, *, add: bool = False, replace: bool = False) -> None:
         """Raise what `enroll` would raise about the name, before any audio is recorded."""
-        _require_one_mode(add=add, replace=replace)
+        enroller = Enroller(self.vault, self._recognisers, add, replace)
         with self.vault.read() as transaction:
-            _earlier_record(transaction, normal_name(user), add=add, replace=replace)
+            enroller.needs(transaction, normal_name(user))
 
     def enroll_many(
         self,
-        users: PathLike | Mapping[str, Recordings],
+        users: PathLike | Mapping[str, Recordings | Voice],
         *,
         add: bool = False,
         replace: bool = False,
@@ -185,62 +233,57 @@ class VoiceStore:
     ) -> BulkEnrolment:
         """Enrol from a folder per user, or a mapping of names to recordings, on all cores.
 
-        Users who are enrolled already are skipped, so running it again resumes it.
+        Without `add` or `replace`, enrolled users are skipped, so running it again resumes it.
+
+        Returns:
+            The names that were enrolled, skipped and refused. One refusal does not stop the rest.
         """
-        _require_one_mode(add=add, replace=replace)
-        if not isinstance(users, str | os.PathLike | Mapping):
+        if isinstance(users, str | os.PathLike):
+            users = speaker_folders(users)
+        if not isinstance(users, Mapping):
             raise SettingError("Give a folder with a folder per user, or a mapping of names.")
-        _ = self.model  # Once, not in each thread.
-        return enroll_each(
-            speaker_folders(users) if isinstance(users, str | os.PathLike) else users,
-            skip=lambda name: not (add or replace) and name in self,
-            analyse=lambda recordings: self._voice(recordings, channel, 1, None),
-            enroll=lambda name, voice: self.enroll(
-                name, voice, add=add and name in self, replace=replace
-            ),
-            threads=self.threads,
-            progress=progress,
+        return Enroller(self.vault, self._recognisers, add, replace).enroll_each(
+            users, channel, progress
         )
 
     def probe(self, audio: Source | Probe, *, channel: int | None = None) -> Probe:
-        """Analyse a recording once, to compare it many times."""
-        if isinstance(audio, Probe):
-            self._require_same_model(audio)
-            return audio
-        with self.vault.read() as transaction:
-            both = transaction.state.census.narrow_users > 0
-        return analyse_probe(
-            self.model, audio, channel=channel, threads=self.threads, both_bands=both
-        )
+        """Analyse a recording once, to pass to `verify`, `identify` or `closest` many times.
+
+        Returns:
+            Unprotected biometric data, which must not be saved. It serves until the store is
+            upgraded to another model.
+        """
+        return self._comparer.probe(self._comparer.probes(audio, channel))
 
     def verify(
         self, user: str, audio: Source | Probe, *, channel: int | None = None
     ) -> Verification:
-        """Is this the voice of `user`?"""
-        with self.vault.read() as transaction:
-            record = transaction.get(normal_name(user))
-        if not isinstance(audio, Probe):
-            probe = analyse_probe(
-                self.model, audio, channel=channel, threads=self.threads, band=min(record.profile)
-            )
-            return self.verify(user, probe)  # Read again: the user may have been deleted meanwhile.
-        return self._compare(self.probe(audio), [record], transaction.state.census)[record.name]
+        """Compare a recording or a probe with `user`. It is the bare comparison, with no limit.
+
+        Returns:
+            The score and the threshold. It is true if accepted, and falsy if rejected.
+
+        Raises:
+            UnknownUserError: Nobody is enrolled under that name.
+            SpeechError: There is less than 0.8 s of speech.
+        """
+        return self._comparer.verify(normal_name(user), self._comparer.probes(audio, channel))
 
     def verify_all(self, probes: Iterable[Probe]) -> Iterator[dict[str, Verification]]:
         """For each probe, what `verify` answers for every user now enrolled. For measuring."""
-        with self.vault.read() as transaction:
-            pages = transaction.every_page()
-            records = [Record.from_bytes(plain) for page in pages for _, plain in page]
-        for probe in probes:
-            yield self._compare(self.probe(probe), records, transaction.state.census)
+        return self._comparer.verify_all(probes)
 
     def identify(
         self, audio: Source | Probe, *, channel: int | None = None, progress: Progress | None = None
     ) -> Identification:
-        """Whose voice is this? A stranger is named about as rarely as the target rate."""
-        for name, best in self._rank(self.probe(audio, channel=channel), 1, progress):
-            return Identification(name if best else None, best.score, best.threshold)
-        return Identification(None, None, None)
+        """Find whose voice this is. A stranger is named about as rarely as the target rate.
+
+        The first call loads every user's bits into memory, which is what `progress` reports.
+
+        Returns:
+            The user, or None, with the nearest user's score and threshold. It is falsy for None.
+        """
+        return self._comparer.identify(self._comparer.probes(audio, channel), progress)
 
     def closest(
         self,
@@ -250,32 +293,30 @@ class VoiceStore:
         channel: int | None = None,
         progress: Progress | None = None,
     ) -> list[Candidate]:
-        """The nearest users, best first. With no threshold, a stranger gets an answer too."""
+        """Rank the `count` nearest users. With no threshold, a stranger gets an answer too.
+
+        Returns:
+            The best first. Scores of different models are ordered by how far they stand above
+            that model's impostors.
+        """
         if count < 1:
             raise SettingError(f"count must be at least 1, not {count}.")
-        ranked = self._rank(self.probe(audio, channel=channel), count, progress)
-        return [Candidate(name, result.score) for name, result in ranked]
+        return self._comparer.closest(self._comparer.probes(audio, channel), count, progress)
 
-    def users(self, *, progress: Progress | None = None) -> list[str]:
+    def users(self, *, remaining: bool = False, progress: Progress | None = None) -> list[str]:
+        """The users' names, sorted. With `remaining`, only those of an earlier generation."""
         with self.vault.read() as transaction:
-            pages = transaction.every_page(progress)
-            return sorted(name_in(plain) for page in pages for _, plain in page)
+            below = transaction.state.newest.number + (not remaining)
+            records = (plain for page in transaction.every_page(progress) for _, plain in page)
+            return sorted(name_in(plain) for plain in records if generation_in(plain) < below)
 
     def delete(self, user: str) -> None:
-        """Remove the user's record, and the service's count of their failed attempts."""
-        name = normal_name(user)
-        try:
-            with self.vault.write() as transaction:
-                self._require_nothing_hidden(transaction, name)
-                transaction.get(name)
-                _erase(transaction, name)
-            return
-        except BrokenTablesError:
-            rebuild_after_damage(self.vault)
-        except DamagedError:  # Following its pointers to erase it could erase another record.
-            rebuild_if_damaged(self.vault)
-        with self.vault.write() as transaction:
-            _erase(transaction, name)
+        """Erase the user's record and their count of failed attempts.
+
+        Raises:
+            UnknownUserError: Nobody is enrolled under that name.
+        """
+        self._deleter.delete(normal_name(user))
 
     def delete_damaged(self) -> int:
         """Repair what can be, and delete the records that do not open. Return the users lost."""
@@ -286,37 +327,77 @@ class VoiceStore:
         return lost
 
     def set_fmr(self, fmr: float) -> None:
+        """Change the target false-match rate, to a fraction from 1e-9 to 0.2."""
         with self.vault.write() as transaction:
-            transaction.save(
-                census=dataclasses.replace(transaction.state.census, fmr=check_fmr(fmr))
-            )
+            transaction.save(fmr=check_fmr(fmr))
 
     def info(self) -> StoreInfo:
+        """The model, the number of users, and what the threshold rests on."""
         with self.vault.read() as transaction:
-            census = transaction.state.census
-        band = Band.NARROW if 2 * census.narrow_users > census.users else Band.WIDE
-        threshold = self._matcher.threshold(census, band)
+            state = transaction.state
+            newest = self._recognisers.of(transaction)[state.newest.number]
+        statistics = state.newest.statistics
+        band = Band.NARROW if 2 * statistics.narrow_users > statistics.users else Band.WIDE
+        threshold = newest.matcher.threshold(statistics, band)
         return StoreInfo(
             location=self.vault.database.name,
-            model=self._made_with.name,
-            users=census.users,
-            fmr=census.fmr,
-            threshold=threshold.score(census.fmr),
-            comparisons=threshold.population.comparisons,
+            model=newest.made_with.name,
+            users=state.users,
+            fmr=state.fmr,
+            threshold=threshold.score(state.fmr),
+            comparisons=threshold.impostors.comparisons,
             cautious=threshold.caution > 0,
-            extrapolated=census.fmr < threshold.resolved_rate,
-            code=self._prior.code["name"],
-            format=schema.FORMAT,
+            extrapolated=state.fmr < threshold.resolved_rate,
+            code=newest.made_with.calibration.code["name"],
+            format=transaction.format,
             key_epoch=transaction.keys.epoch,
+            generation=state.newest.number,
+            remaining=state.remaining,
         )
+
+    def upgrade_model(self, model: ModelSpec) -> None:
+        """Begin a generation with `model` and a fresh secret, while the store keeps serving.
+
+        New enrolments use it. Each user keeps their generation until they are enrolled again,
+        with `add` or `replace`. Naming the present model renews only the secret.
+
+        Raises:
+            ModelError: The model cannot be loaded, or has no calibration.
+            SettingError: Four generations have users already.
+        """
+        with single_threaded():
+            loaded = load_model(model)
+            with self.vault.write() as transaction:
+                generations.begin(transaction, loaded)
+                self._recognisers.of(transaction)  # Commit nothing that cannot be run.
+        self._recognisers.offer(loaded)
+
+    def finish_upgrade(
+        self, *, delete_remaining: bool = False, progress: Progress | None = None
+    ) -> int:
+        """Drop every generation but the newest, with its secret and its model.
+
+        Returns:
+            The number of users deleted.
+
+        Raises:
+            SettingError: Users remain in those generations, and `delete_remaining` is not set.
+        """
+        with self.vault.write() as transaction:
+            return generations.finish(
+                transaction, delete_remaining=delete_remaining, progress=progress
+            )
 
     def rotate_key(
         self, new_key: Key | None = None, *, progress: Progress | None = None
     ) -> Path | None:
-        """Reseal everything, so that the old key no longer opens this store.
+        """Reseal everything, so that the old key can neither open this store nor forge a token.
 
-        Save `new_key` before passing it. Without one, the key's own file gets a fresh key, and
-        the old key moves to the file that is returned, where others who share it still find it.
+        Args:
+            new_key: A key that you have saved. Without one, the key's own file gets a fresh key.
+
+        Returns:
+            The file to which the old key was moved, or None with `new_key`.
         """
         if new_key is None:
             return rotate_key_file(self.vault, progress)
@@ -324,80 +405,9 @@ class VoiceStore:
         return None
 
     def copy_to(self, destination: PathLike, *, progress: Progress | None = None) -> int:
-        """Copy the store to a new path or URL, where the same key opens it. Return its users."""
+        """Copy one snapshot to a new path or an empty database, where the same key opens it.
+
+        Returns:
+            The number of users in the copy.
+        """
         return copy_store(self.vault, destination, progress)
-
-    def _require_nothing_hidden(self, transaction: Transaction, name: str) -> None:
-        """A record that a damaged index hides would outlive deletion, and return with a repair."""
-        # Many deletions in a row share one check, which takes as long as the store is large.
-        if time.monotonic() - self._checked_at > _RECHECK_SECONDS or not transaction.has(name):
-            if transaction.hides_records():
-                raise BrokenTablesError.of(transaction.location)
-            self._checked_at = time.monotonic()
-
-    def _load_model(self, spec: ModelSpec | None) -> SpeakerModel:
-        with single_threaded():
-            self._model = self._made_with.load(spec, archive=self.vault.model_archive())
-        return self._model
-
-    def _require_same_model(self, analysed: Probe | Voice) -> None:
-        if not same_fingerprint(analysed.fingerprint, self._made_with.fingerprint):
-            raise ModelError("This was analysed with another model than the store's.")
-
-    def _voice(
-        self,
-        audio: Recordings | Voice,
-        channel: int | None,
-        threads: int,
-        progress: Progress | None,
-    ) -> Voice:
-        if isinstance(audio, Voice):
-            self._require_same_model(audio)
-            return audio
-        return analyse_voice(
-            self.model,
-            audio,
-            channel=channel,
-            threads=threads,
-            progress=progress,
-            prior=self._prior,
-        )
-
-    def _rank(
-        self, probe: Probe, count: int, progress: Progress | None
-    ) -> list[tuple[str, Verification]]:
-        # The index holds one band. Scoring in another can change the order of the nearest few.
-        pieces = self._matcher.pieces(probe.vectors)
-        records, state = self.roster.nearest(pieces, count + _SPARE_CANDIDATES, progress)
-        results = self._compare(probe, records, state.census, searched=max(1, state.users))
-        return sorted(results.items(), key=lambda pair: -pair[1].score)[:count]
-
-    def _compare(
-        self, probe: Probe, records: list[Record], census: Census, *, searched: int = 1
-    ) -> dict[str, Verification]:
-        profiles = [record.profile for record in records]
-        results = self._matcher.compare(probe, profiles, census, searched=searched)
-        return {record.name: result for record, result in zip(records, results, strict=True)}
-
-
-def _erase(transaction: Transaction, name: str) -> None:
-    transaction.remove(name)
-    attempts.clear(transaction.connection, transaction.keys.tag(name))
-
-
-def _require_one_mode(*, add: bool, replace: bool) -> None:
-    if add and replace:
-        raise SettingError("Choose one of --add and --replace (add= and replace= in Python).")
-
-
-def _earlier_record(
-    transaction: Transaction, name: str, *, add: bool, replace: bool
-) -> Record | None:
-    if add:
-        return transaction.get(name)
-    if not replace and transaction.has(name):
-        raise UserExistsError(
-            f"{name!r} is already enrolled. Use --add to improve them or --replace to start again "
-            "(add=True or replace=True in Python)."
-        )
-    return None

@@ -13,7 +13,7 @@ from voxseal.evaluation.audit.database import Stolen
 from voxseal.evaluation.audit.inversion import invert
 from voxseal.lock.header import SALT_BYTES
 from voxseal.models.base import SpeakerModel
-from voxseal.models.catalog import require_prior
+from voxseal.models.catalog import require_calibration
 from voxseal.protect.commitment import (
     Commitment,
     FuzzyCommitment,
@@ -24,7 +24,7 @@ from voxseal.protect.commitment import (
 from voxseal.protect.keys import KEY_BYTES
 from voxseal.protect.listdecoder import LIST_SIZE
 from voxseal.protect.passwords import PasswordCost, stretch
-from voxseal.recognition.enrolment import Voice
+from voxseal.recognition.embeddings import Voice
 
 QUICK = PasswordCost(mebibytes=8, passes=1)
 """The cost of a guess changes none of the audit's figures."""
@@ -61,7 +61,7 @@ class Commitments:
 
     @classmethod
     def enrol(cls, model: SpeakerModel, voices: Mapping[str, Voice]) -> Self:
-        frozen = design_code(opening_cosine(require_prior(model)))
+        frozen = design_code(opening_cosine(require_calibration(model)))
         return cls([], "", frozen, list(voices.values())).rotated()
 
     def rotated(self) -> Self:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Protocol, Self
 
 from voxseal.arrays import Flags, Floats
 from voxseal.models.base import SpeakerModel
-from voxseal.recognition.enrolment import Voice
+from voxseal.recognition.embeddings import Voice
 
 
 @dataclass(frozen=True, eq=False)

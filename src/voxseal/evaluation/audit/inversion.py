@@ -5,10 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from voxseal.arrays import Flags, Floats, unit_length
-from voxseal.binary.code import Code
-from voxseal.binary.keyed import Shuffled
-from voxseal.binary.projection import RandomProjection
-from voxseal.binary.reliable import ReliableProjection
+from voxseal.binary.binariser import Binariser, Shuffled
+from voxseal.binary.projection import RandomProjection, ReliableProjection
 from voxseal.evaluation.audit.database import Stolen
 
 _EXAMPLES = 8
@@ -17,7 +15,7 @@ _RIDGE = 1.0
 _RELIABLE_SIZE = 4
 
 
-def invert(code: Code, bits: Flags, dimension: int, mask: Flags | None = None) -> Floats:
+def invert(code: Binariser, bits: Flags, dimension: int, mask: Flags | None = None) -> Floats:
     """A unit vector that `code` would turn into about these `bits`."""
     if isinstance(code, ReliableProjection):
         code = code.projection
@@ -25,7 +23,7 @@ def invert(code: Code, bits: Flags, dimension: int, mask: Flags | None = None) -
         sizes = 1 if mask is None else np.where(mask, _RELIABLE_SIZE, 1)
         return unit_length(code.back_project(np.where(bits, sizes, -sizes).astype(np.float32)))
     if isinstance(code, Shuffled):
-        return code.restore(invert(code.code, bits, dimension))
+        return code.restore(invert(code.binariser, bits, dimension))
     # Any other code gives each coefficient its own bits: learn what each pattern stands for.
     examples = np.random.default_rng(0).normal(size=(_EXAMPLES, dimension)).astype(np.float32)
     encoded = [code.probe(example).unpacked()[0] for example in examples]

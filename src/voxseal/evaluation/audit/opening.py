@@ -13,10 +13,9 @@ from voxseal.evaluation.audit.commitments import QUICK
 from voxseal.evaluation.resampling import Estimate, Resampler, speaker_draws
 from voxseal.lock.binding import SecondSecret, bind
 from voxseal.models.base import SpeakerModel
-from voxseal.models.catalog import require_prior
+from voxseal.models.catalog import require_calibration
 from voxseal.protect.commitment import FuzzyCommitment, design_code, opening_cosine
-from voxseal.recognition.enrolment import Voice
-from voxseal.recognition.probe import Probe
+from voxseal.recognition.embeddings import Probe, Voice
 
 MOST_STRANGER_TRIALS = 50_000
 
@@ -84,7 +83,7 @@ def measure_opening(
         )
         for kind, mine in enumerate(kinds == np.arange(3)[:, None])
     ]
-    cosine = opening_cosine(require_prior(model))
+    cosine = opening_cosine(require_calibration(model))
     frozen = design_code(cosine)
     return Opening(
         len(frozen), int((~frozen).sum()), cosine, bool(cross.any()), len(refused), *rates

@@ -15,7 +15,7 @@ from voxseal.evaluation.audit.database import Stolen
 from voxseal.evaluation.audit.inversion import invert
 from voxseal.models.base import SpeakerModel
 from voxseal.protect.keys import KEY_BYTES, derive
-from voxseal.recognition.enrolment import Voice
+from voxseal.recognition.embeddings import Voice
 
 _CODE = MultiBitAllocation(k=2, ell=1.33, v=0.75)
 _FMR = 0.001

@@ -28,8 +28,8 @@ from voxseal.evaluation.audit.references import PlainAllocation, XorWithClearMas
 from voxseal.evaluation.audit.sealed import SealedStore
 from voxseal.models.base import SpeakerModel
 from voxseal.protect.listdecoder import LIST_SIZE
-from voxseal.recognition.enrolment import Voice
-from voxseal.recognition.pieces import PIECE_SECONDS
+from voxseal.recognition.embeddings import Voice
+from voxseal.recognition.segments import SEGMENT_SECONDS
 
 SCHEMES: tuple[type[Database], ...] = (PlainAllocation, XorWithClearMask, SealedStore, Commitments)
 MOST_PEOPLE = 100
@@ -135,7 +135,7 @@ def split_speech(voices: Mapping[str, Voice], analysis: Analysis) -> list[dict[s
         )
     return [
         {
-            name: Voice(each[part], len(each[part]) * PIECE_SECONDS, voices[name].fingerprint)
+            name: Voice(each[part], len(each[part]) * SEGMENT_SECONDS, voices[name].fingerprint)
             for name, each in shares.items()
         }
         for part in range(parts)

@@ -9,20 +9,19 @@ import numpy as np
 from sqlalchemy import insert, select
 
 from voxseal.arrays import Flags, Floats
-from voxseal.binary.template import Template, scores
+from voxseal.binary.template import Template, scores, stacked
 from voxseal.errors import DamagedError, WrongKeyError
 from voxseal.evaluation.audit.database import Stolen
 from voxseal.evaluation.audit.inversion import invert
 from voxseal.models.base import SpeakerModel
 from voxseal.protect.commitment import bits_of
 from voxseal.protect.keys import Key
-from voxseal.recognition.enrolment import Voice
-from voxseal.recognition.pieces import PIECE_SECONDS
-from voxseal.recognition.probe import Probe
+from voxseal.recognition.embeddings import Probe, Voice
+from voxseal.recognition.segments import SEGMENT_SECONDS
 from voxseal.store import schema
-from voxseal.store.database import MEMORY, Database
+from voxseal.store.database import MEMORY, SqlDatabase
+from voxseal.store.encrypted import EncryptedDatabase
 from voxseal.store.record import normal_name
-from voxseal.store.vault import Vault
 from voxseal.store.voicestore import VoiceStore
 
 
@@ -71,7 +70,7 @@ class SealedStore:
         with self._open() as store:
             unpacked = [_template(store, name).unpacked() for name in self.names]
             return [
-                (bits, mask, invert(store.code, bits, self.model.dimension, mask))
+                (bits, mask, invert(store.binariser, bits, self.model.dimension, mask))
                 for bits, mask in unpacked
             ]
 
@@ -99,7 +98,7 @@ class SealedStore:
         return answers
 
     def _probe(self, vector: Floats) -> Probe:
-        return Probe(vector[None], PIECE_SECONDS, self.model.fingerprint)
+        return Probe(vector[None], SEGMENT_SECONDS, self.model.fingerprint)
 
     def _copy_of(self, store: VoiceStore) -> Self:
         with store.vault.database.read() as connection:
@@ -115,14 +114,19 @@ class SealedStore:
     def _open(self) -> Iterator[VoiceStore]:
         sealed = dict(zip(self.tags, self.records, strict=True))
         planted = [row | {"sealed": sealed[row["tag"]]} for row in self.tables[schema.records.name]]
-        with closing(Database(MEMORY)) as database:
+        with closing(SqlDatabase(MEMORY)) as database:
             with database.create() as connection:
                 for name, rows in {**self.tables, schema.records.name: planted}.items():
                     if rows:
                         connection.execute(insert(schema.metadata.tables[name]), rows)
-            yield VoiceStore(Vault.open(database, self.key))
+            yield VoiceStore(EncryptedDatabase.open(database, self.key))
 
 
 def _template(store: VoiceStore, name: str) -> Template:
     with store.vault.read() as transaction:
-        return transaction.get(normal_name(name)).templates[0]
+        profile = transaction.get(normal_name(name)).profile
+    size = store.binariser.probe(
+        np.arange(store.newest().made_with.dimension, dtype=np.float32)
+    ).size
+    bits, masks = stacked(profile[min(profile)].templates, size)
+    return Template(bits[0], size, None if masks is None else masks[0])

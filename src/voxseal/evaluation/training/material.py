@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from voxseal.arrays import Floats
 from voxseal.audio.bandwidth import wideband_share
-from voxseal.audio.channels import read_speech
+from voxseal.audio.channels import find_speech
 from voxseal.audio.degrade import add_noise, colour, telephone
 from voxseal.audio.energy import HOP
-from voxseal.audio.speech import seconds
+from voxseal.audio.speech import Speech, seconds
 from voxseal.evaluation.analysis import ClipReader, Failure
 from voxseal.evaluation.corpus import Clip, Corpus
 from voxseal.evaluation.training.passes import Passes
 from voxseal.models.trained import speaker_digest
-from voxseal.recognition.pieces import Piece, enrolment_pieces
+from voxseal.recognition.segments import enrolment_utterances
 
 _GROUP_PIECES = 48
 _BLOCK_PIECES = 64
@@ -86,16 +86,16 @@ def read_groups(
     clips: Sequence[Clip], reader: ClipReader, passes: Passes, tally: Tally
 ) -> Iterator[Group]:
     """Decode `clips` and cut their speech as an enrolment would."""
-    read = partial(reader.attempt, partial(read_speech, channel=reader.channel))
+    read = partial(reader.attempt, partial(find_speech, channel=reader.channel))
 
-    def usable() -> Iterator[tuple[str, Piece]]:
+    def usable() -> Iterator[tuple[str, Speech]]:
         for outcome, clip in zip(passes.map("Reading", read, clips), clips, strict=True):
             tally.failures += outcome.failures
             if outcome.value is not None:
-                yield clip.speaker, Piece(outcome.value, ())
+                yield clip.speaker, outcome.value
 
     for speaker, spoken in groupby(usable(), key=lambda pair: pair[0]):
-        cut = (piece.speech for piece in enrolment_pieces(clip for _, clip in spoken))
+        cut = (each.samples for each in enrolment_utterances(clip for _, clip in spoken))
         pieces = (speech for speech in cut if seconds(speech) >= _SHORTEST_SECONDS)
         while group := list(islice(pieces, _GROUP_PIECES)):
             tally.pieces[speaker] += len(group)

@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 
 from voxseal.arrays import Floats
-from voxseal.binary.keyed import keyed_code
+from voxseal.binary.binariser import keyed_binariser
+from voxseal.binary.hamming import HammingScheme
 from voxseal.errors import CorpusError
 from voxseal.evaluation.training.material import Block
 from voxseal.evaluation.training.passes import Counted, Passes
-from voxseal.models.prior import Prior
+from voxseal.models.calibration import Calibration
 from voxseal.models.trained import TrainedModel, speaker_digest
-from voxseal.recognition.calibration import calibrate
-from voxseal.recognition.enrolment import Voice
-from voxseal.recognition.pieces import PIECE_SECONDS
-from voxseal.recognition.probe import Probe, probe_scores
-from voxseal.recognition.tail import deviations
-from voxseal.recognition.threshold import DEFAULT_FMR
+from voxseal.recognition.calibrating import calibrate
+from voxseal.recognition.embeddings import Probe, Voice
+from voxseal.recognition.segments import SEGMENT_SECONDS
+from voxseal.recognition.threshold import DEFAULT_FMR, deviations
 
 GOOD_SPEAKERS = 20
 
@@ -55,7 +54,7 @@ def prior_from_pieces(
     speech: Counted[Block],
     speakers: frozenset[str],
     passes: Passes,
-) -> Prior:
+) -> Calibration:
     """Enrol each of `speakers` on their first pieces, and take their next ones as probes."""
     first: dict[str, Block] = {}
     for block in speech:
@@ -66,9 +65,9 @@ def prior_from_pieces(
     embedded = passes.map("Calibrating", partial(_embed, model), list(first.values()))
     for vectors, speaker in zip(embedded, first, strict=True):
         count = min(_ENROLMENT_PIECES, 2 * len(vectors) // 3)
-        voices[speaker] = Voice(vectors[:count], count * PIECE_SECONDS, model.fingerprint)
+        voices[speaker] = Voice(vectors[:count], count * SEGMENT_SECONDS, model.fingerprint)
         probes += [
-            (speaker, Probe(vector[None], PIECE_SECONDS, model.fingerprint))
+            (speaker, Probe(vector[None], SEGMENT_SECONDS, model.fingerprint))
             for vector in vectors[count:]
         ]
     return trained_prior(model, code, voices, probes)
@@ -79,7 +78,7 @@ def trained_prior(
     code: Mapping[str, Any],
     voices: Mapping[str, Voice],
     probes: Sequence[tuple[str, Probe]],
-) -> Prior:
+) -> Calibration:
     """Calibrate, with caution if the speakers are few or were trained on.
 
     Such speakers differ more than strangers will. The default threshold is then raised to most of
@@ -88,10 +87,10 @@ def trained_prior(
     prior = calibrate(code, voices, probes)
     if len(voices) >= GOOD_SPEAKERS and not any(map(model.trained_on, voices)):
         return prior
-    coder = keyed_code(code, model.dimension)
-    references = {speaker: [coder.reference(voice.vectors)] for speaker, voice in voices.items()}
+    scheme = HammingScheme(keyed_binariser(code, model.dimension), model.dimension)
+    references = {speaker: [scheme.encode(voice.vectors)] for speaker, voice in voices.items()}
     genuine = [
-        probe_scores(coder, probe.vectors, references[who])
+        scheme.compare(scheme.record(probe.vectors), references[who]).mean()
         for who, probe in probes
         if who in voices
     ]

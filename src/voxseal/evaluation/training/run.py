@@ -21,8 +21,8 @@ from voxseal.evaluation.training.recipes import RECIPES, BranchRecipe, Recipe
 from voxseal.evaluation.training.spool import spooled
 from voxseal.evaluation.workers import Workers, local_workers
 from voxseal.files import PathLike
+from voxseal.models.calibration import Calibration
 from voxseal.models.modelfile import load_trained
-from voxseal.models.prior import Prior
 from voxseal.models.trained import TrainedModel, speaker_digest
 
 _FEWEST_FRAMES_PER_COMPONENT = 20
@@ -153,7 +153,7 @@ def _affordable(wanted: BranchRecipe, frames: int, notes: list[str]) -> BranchRe
 
 def _prior_from_corpus(
     model: TrainedModel, recipe: Recipe, corpus: Corpus, passes: Passes, tally: material.Tally
-) -> tuple[Prior, frozenset[str]]:
+) -> tuple[Calibration, frozenset[str]]:
     progress = passes.progress and partial(passes.progress, "Calibrating")
     analysis = analyse_corpus(model, corpus, workers=passes.workers, progress=progress)
     tally.failures += analysis.failures

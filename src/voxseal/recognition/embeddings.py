@@ -1,15 +1,15 @@
-"""Speech as vectors, in the bands in which it can be compared.
+"""Speech as vectors, and the bands in which they can be compared.
 
 A model hears the same voice differently once it has been through a telephone. So speech is
 compared like with like: a wideband recording is narrowed to meet a narrowband one.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import IntEnum
 
 from voxseal.arrays import Floats, unit_length
-from voxseal.audio.bandwidth import is_cut_off, wideband_share
-from voxseal.audio.recording import RATE
+from voxseal.recognition.segments import Span
 
 
 class Band(IntEnum):
@@ -18,19 +18,18 @@ class Band(IntEnum):
     """Up to 4 kHz. Speech that ends anywhere short of the wide band is cut down to this."""
 
 
-def band_of(speech: Floats) -> Band:
-    """Judged on the middle two seconds, which is enough and keeps it cheap."""
-    start = max(0, len(speech) // 2 - RATE)
-    middle = speech[start : start + 2 * RATE]
-    return Band.NARROW if is_cut_off(middle) or wideband_share(middle) < 0.5 else Band.WIDE
+def common_bands(mine: Collection[Band], theirs: Collection[Band]) -> tuple[Band, Band]:
+    """Where two sides are compared: in the widest band that both have, or else each in its own."""
+    shared = set(mine) & set(theirs)
+    return (min(shared),) * 2 if shared else (min(mine), min(theirs))
 
 
 @dataclass(frozen=True, eq=False)
-class Analysed:
+class Embedding:
     """Unprotected biometric data: keep it in memory only."""
 
     vectors: Floats = field(repr=False)
-    """One per piece of speech, in its `band`. Shape (pieces, dimension)."""
+    """One for each segment, in `band`. Shape (segments, dimension)."""
 
     seconds: float
     """The speech found."""
@@ -42,6 +41,12 @@ class Analysed:
     narrowed: Floats | None = field(default=None, repr=False)
     """The vectors of wideband speech after narrowing, if they were asked for."""
 
+    spans: tuple[tuple[Span, ...], ...] = field(default=(), repr=False)
+    """Where each vector's speech lies. Empty for vectors that did not come from audio."""
+
+    others: tuple["Embedding", ...] = field(default=(), repr=False)
+    """The same speech by other models, while a store has users under more than one."""
+
     @property
     def vector(self) -> Floats:
         return unit_length(self.vectors.mean(axis=0))
@@ -50,3 +55,11 @@ class Analysed:
         """The vectors in each band that there are any for, the widest first."""
         extra = {} if self.narrowed is None else {Band.NARROW: self.narrowed}
         return {self.band: self.vectors, **extra}
+
+
+class Voice(Embedding):
+    """One person's recordings, to be enrolled. There are at least two vectors."""
+
+
+class Probe(Embedding):
+    """One recording, to be compared."""

@@ -1,20 +1,19 @@
 """Where the bits are locked away: the header and sealed records of one database."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import Connection, Row, insert, select, update
+from sqlalchemy import Connection, Row, insert, select
 
 from voxseal.errors import DamagedError, StoreError, WrongKeyError
 from voxseal.models.base import SpeakerModel
-from voxseal.models.catalog import ModelRecord, archive_of
+from voxseal.models.catalog import require_calibration
 from voxseal.protect.keys import Key, retired_key_file
-from voxseal.recognition.matcher import Census
-from voxseal.store import schema
-from voxseal.store.database import Database
-from voxseal.store.header import State, StoreKeys
+from voxseal.store import salvage, schema
+from voxseal.store.database import SqlDatabase
+from voxseal.store.generations import damaged_header, keep_model, model_rows
+from voxseal.store.header import Generation, State, StoreKeys
 from voxseal.store.salvage import log
 from voxseal.store.transaction import Transaction
 
@@ -30,10 +29,10 @@ class _Seen(NamedTuple):
     held: Key
 
 
-class Vault:
+class EncryptedDatabase:
     """Every transaction reads the header first, so it sees other processes' changes at once."""
 
-    def __init__(self, database: Database, key: Key) -> None:
+    def __init__(self, database: SqlDatabase, key: Key) -> None:
         if not isinstance(key, Key):
             raise WrongKeyError("key= takes a Key: use Key.load(path) or Key.from_text(text).")
         self.database = database
@@ -42,48 +41,42 @@ class Vault:
         """How many users the latest pass over all records had to leave out."""
 
         self._seen: _Seen | None = None
+        self._latest: tuple[bytes, State] | None = None  # Parsing it costs more than a comparison.
 
     @classmethod
     def create(
         cls,
-        database: Database,
+        database: SqlDatabase,
         key: Key,
         fmr: float,
         model: SpeakerModel,
         *,
         secret: bytes | None = None,
     ) -> Self:
-        vault = cls(database, key)
-        keys = StoreKeys.generate(key, secret=secret)
-        record, archive = json.dumps(ModelRecord.of(model).to_dict()).encode(), archive_of(model)
+        require_calibration(model)  # Before any folder is made.
+        vault, keys = cls(database, key), StoreKeys.generate(key, secret=secret)
         with database.create() as connection:
-            connection.execute(
-                insert(schema.header).values(
-                    format=schema.FORMAT,
-                    store_id=keys.store_id,
-                    epoch=keys.epoch,
-                    wrapped_keys=keys.wrap(),
-                    sealed_state=keys.data.seal(
-                        State(Census(fmr)).to_bytes(), keys.context(b"state")
-                    ),
-                )
-            )
-            connection.execute(
-                insert(schema.model).values(
-                    sealed_record=keys.lasting.seal(record, keys.context(b"model")),
-                    sealed_archive=archive and keys.lasting.seal(archive, keys.context(b"archive")),
-                )
-            )
+            wrapping = {"store_id": keys.store_id, "epoch": keys.epoch, "wrapped_keys": keys.wrap()}
+            connection.execute(insert(schema.header).values(format=0, sealed_state=b"", **wrapping))
+            digest = keep_model(connection, keys, model)
+            first = Generation(number=1, model_digest=digest, seed=keys.first_seed)
+            Transaction(
+                connection, keys, State(fmr, {1: first}), database.name, vault._report
+            ).save()
         return vault
 
     @classmethod
-    def open(cls, database: Database, key: Key) -> Self:
+    def open(cls, database: SqlDatabase, key: Key) -> Self:
+        """Open a store, and migrate one of an older format if it can be written."""
         database.require_store()
-        with database.read() as connection:
-            version = _format(connection, database)
-        if version < schema.FORMAT:
-            _migrate(database)
-        return cls(database, key)
+        vault = cls(database, key)
+        with vault.read() as transaction:
+            older = transaction.format < schema.FORMAT
+        if older and not database.write_protected:
+            # Reading needs no migration. A later write tries again, and reports what is wrong.
+            with suppress(StoreError, DamagedError), vault.write():
+                pass
+        return vault
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -95,7 +88,11 @@ class Vault:
     def write(self) -> Iterator[Transaction]:
         """Writers take turns on the header's row, which keeps revisions in commit order."""
         with self.database.write() as connection:
-            yield self._begin(connection, connection.execute(_LOCKED_HEADER).first(), self._seen)
+            row = connection.execute(_LOCKED_HEADER).first()
+            transaction = self._begin(connection, row, self._seen)
+            if transaction.format < schema.FORMAT:
+                transaction.save()
+            yield transaction
 
     @contextmanager
     def rebuild(self) -> Iterator[tuple[Transaction, Connection]]:
@@ -107,38 +104,30 @@ class Vault:
         """Take note of a rotation that this process has committed."""
         self._remember(_Seen(None, keys, key))
 
-    def model_record(self) -> ModelRecord:
-        record = self._model_part("sealed_record", b"model")
-        if record is None:
-            raise _damaged(self.database)
-        return ModelRecord.from_dict(json.loads(record))
-
-    def model_archive(self) -> bytes | None:
-        return self._model_part("sealed_archive", b"archive")
-
-    def _model_part(self, column: str, kind: bytes) -> bytes | None:
-        with self.read() as transaction:
-            sealed = transaction.connection.scalar(select(schema.model.c[column]))
-        keys = transaction.keys
-        try:
-            return None if sealed is None else keys.lasting.open(sealed, keys.context(kind))
-        except DamagedError:
-            raise _damaged(self.database) from None
-
     def _begin(
         self, connection: Connection, row: Row[Any] | None, seen: _Seen | None
     ) -> Transaction:
-        if row is None or not isinstance(row.store_id, bytes) or not isinstance(row.epoch, int):
-            raise _damaged(self.database)
-        if row.format != schema.FORMAT:
-            _format(connection, self.database)
-            raise _damaged(self.database)
+        name = self.database.name
+        if row is None or not salvage.well_formed(schema.header, row._asdict()) or row.format < 1:
+            raise damaged_header(name)
+        if row.format > schema.FORMAT:
+            raise StoreError(
+                f"{name} has format {row.format}, which is newer than this voxseal reads "
+                f"({schema.FORMAT}). Upgrade voxseal. Nothing was changed."
+            )
         keys = self._keys(seen, row.store_id, row.epoch, row.wrapped_keys)
         try:
-            state = State.from_bytes(keys.data.open(row.sealed_state, keys.context(b"state")))
+            plain = keys.data.open(row.sealed_state, keys.context(b"state", since=row.format))
         except DamagedError:
-            raise _damaged(self.database) from None
-        return Transaction(connection, keys, state, self.database.name, self._report)
+            raise damaged_header(name) from None
+        if row.format == 1:
+            digest = next(iter(model_rows(connection)), b"")
+            state = State.from_format_1(plain, seed=keys.first_seed, model_digest=digest)
+        elif (latest := self._latest) and latest[0] == plain:
+            state = latest[1]
+        else:
+            self._latest = plain, (state := State.from_bytes(plain))
+        return Transaction(connection, keys, state, name, self._report, row.format)
 
     def _report(self, damaged: int) -> None:
         self.damaged = damaged
@@ -196,37 +185,11 @@ class Vault:
         )
 
 
-def store_id(database: Database) -> bytes:
+def store_id(database: SqlDatabase) -> bytes:
     """The random name that a store shares with its copies. It needs no key."""
     database.require_store()
     with database.read() as connection:
         found = connection.scalar(select(schema.header.c.store_id))
     if not isinstance(found, bytes):
-        raise _damaged(database)
+        raise damaged_header(database.name)
     return found
-
-
-def _format(connection: Connection, database: Database, *, lock: bool = False) -> int:
-    query = select(schema.header.c.format)
-    version = connection.scalar(query.with_for_update() if lock else query)
-    if isinstance(version, int) and version > schema.FORMAT:
-        raise StoreError(
-            f"{database.name} has format {version}, which is newer than this voxseal reads "
-            f"({schema.FORMAT}). Upgrade voxseal. Nothing was changed."
-        )
-    if not isinstance(version, int) or version not in (schema.FORMAT, *schema.MIGRATIONS):
-        raise _damaged(database)
-    return version
-
-
-def _migrate(database: Database) -> None:
-    with database.write() as connection:
-        for version in range(_format(connection, database, lock=True), schema.FORMAT):
-            schema.MIGRATIONS[version](connection)
-        connection.execute(update(schema.header).values(format=schema.FORMAT))
-
-
-def _damaged(database: Database) -> DamagedError:
-    return DamagedError(
-        f"The header of {database.name} was altered or is damaged. Restore it from a backup."
-    )

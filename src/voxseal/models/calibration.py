@@ -1,0 +1,63 @@
+"""What has been measured about a model, and with that what its scores mean."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from voxseal.errors import ModelError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """How a model's vectors become bits, and how those bits score on a reference population.
+
+    `voxseal calibrate` measures the fields that have no default. The others were fitted by hand
+    for `campplus` and `gmm` on the tuning corpora, and a model's calibration may replace them.
+    """
+
+    code: Mapping[str, Any]
+    """The binariser's name and settings, as `keyed_binariser` takes them."""
+
+    centre: float
+    spread: float
+    """The upper tail of impostors' scores is that of a normal with this mean and deviation."""
+
+    one_voice: float
+    """Two groups of an enrolment's segments that agree less than this are different people."""
+
+    stranger_cosine: float
+    own_cosine: float
+    """The cosine that 0.1% of strangers reach, and a speaker's own typical one. For the lock."""
+
+    aim: float = 0.6
+    """A few users give an uncertain tail. Aiming at this share of the target keeps within it."""
+
+    caution: float = 0.71
+    settled_users: int = 20
+    """A lone user must reach `caution` of their own cohesion. That fades by this many users."""
+
+    disagreement: float = 2.35
+    """Real enrolments mix days and moods, so they may disagree this many times a corpus's own."""
+
+    clear_cosine: float = 0.5
+    voice_floor: float = 0.4
+    """If `own_cosine` is clear, one voice's segments reach this share of their usual cosine."""
+
+    surely_alias: float = 0.9
+    likely_alias: float = 0.6
+    alias_gap: float = 0.4
+    """When two users are one person, as shares of the way from `centre` to their cohesion."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Without the defaults, which are part of the format: changing one needs a new format."""
+        values = {field: getattr(self, field.name) for field in fields(self)}
+        return {field.name: value for field, value in values.items() if value != field.default}
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls(**values)
+        except TypeError as error:
+            raise ModelError(
+                "The model's calibration is unreadable. Calibrate it again."
+            ) from error

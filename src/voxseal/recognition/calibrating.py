@@ -1,0 +1,104 @@
+"""Learning a model's calibration from speakers that it was not trained on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from voxseal.arrays import Floats, unit_length
+from voxseal.binary.binariser import keyed_binariser
+from voxseal.binary.hamming import HammingScheme
+from voxseal.errors import CorpusError
+from voxseal.models.calibration import Calibration
+from voxseal.recognition.consistency import weakest_split
+from voxseal.recognition.embeddings import Probe, Voice
+from voxseal.recognition.threshold import fit_tail
+
+DEFAULT_CODE = {"name": "projection", "bits": 4096}
+_SEEDS = [bytes([number]) * 32 for number in range(1, 5)]
+_MOST_SPEAKERS = 1000
+_GROUP = 3
+_MOST_SEGMENTS = 8
+_STRANGER_SHARE = 0.001
+
+
+def calibrate(
+    code_settings: Mapping[str, Any],
+    voices: Mapping[str, Voice],
+    probes: Iterable[tuple[str, Probe]],
+    *,
+    earlier: Calibration | None = None,
+) -> Calibration:
+    """Fit a calibration to enrolled `voices` and to `probes`, each given with its speaker.
+
+    The constants that are not measured here are kept from an `earlier` one.
+    """
+    speakers = np.array(list(voices)[:_MOST_SPEAKERS])
+    labelled = list(probes)
+    if len(speakers) < 3 or len(labelled) < 3:
+        raise CorpusError(
+            "Calibration needs at least 3 speakers with speech to enrol and to compare, and 40 "
+            f"or more for a good one; there are {len(speakers)}, with {len(labelled)} probes."
+        )
+    impostors, dimension = [], voices[speakers[0]].vectors.shape[1]
+    # Every store has its own secret, so the calibration must not depend on one.
+    for seed in _SEEDS:
+        scheme = HammingScheme(keyed_binariser(code_settings, dimension, seed), dimension)
+        templates = [scheme.encode(voices[speaker].vectors) for speaker in speakers]
+        impostors += [
+            scheme.compare(scheme.record(probe.vectors), templates).mean(axis=0)[
+                speakers != speaker
+            ]
+            for speaker, probe in labelled
+        ]
+    centre, spread = fit_tail(np.concatenate(impostors))
+    if not spread > 0:
+        raise CorpusError("All speakers score alike. Check that the corpus has different people.")
+    agreements = [weakest_split(voice.vectors)[0] for voice in voices.values()]
+    judged = [agreement for agreement in agreements if agreement != 1]
+    lowest = float(np.quantile(judged, 0.02)) if judged else 0.0
+    disagreement = (earlier or Calibration).disagreement
+    measured: dict[str, Any] = {
+        "code": dict(code_settings),
+        "centre": round(centre, 6),
+        "spread": round(spread, 6),
+        "one_voice": round(max(0.0, 1 - disagreement * (1 - lowest)), 3),
+        "stranger_cosine": stranger_cosine(voices, labelled),
+        "own_cosine": own_cosine(voices),
+    }
+    return replace(earlier, **measured) if earlier else Calibration(**measured)
+
+
+def segment_groups(vectors: Floats) -> Floats:
+    """For each segment, its mean with two others from far off in the enrolment. Same shape.
+
+    The mean of a long enrolment is closer to everybody than that of a short one. Cosines are
+    therefore always taken with a group of three, however much speech there is.
+    """
+    size = min(_GROUP, len(vectors))
+    shifted = [np.roll(vectors, -at * (len(vectors) // size), axis=0) for at in range(size)]
+    return unit_length(np.sum(shifted, axis=0))
+
+
+def stranger_cosine(voices: Mapping[str, Voice], probes: Sequence[tuple[str, Probe]]) -> float:
+    """The mean cosine to a voice's groups that 0.1% of strangers' probes reach."""
+    speakers = np.array(list(voices)[:_MOST_SPEAKERS])
+    enrolled = np.array([segment_groups(voices[name].vectors).mean(axis=0) for name in speakers])
+    cosines = [
+        (enrolled @ probe.vectors.mean(axis=0))[speakers != speaker] for speaker, probe in probes
+    ]
+    return round(float(np.quantile(np.concatenate(cosines), 1 - _STRANGER_SHARE)), 4)
+
+
+def own_cosine(voices: Mapping[str, Voice]) -> float:
+    """The typical cosine between one segment of an enrolment and groups of its other segments."""
+
+    def held_out(vectors: Floats) -> float:
+        cosines = [
+            segment_groups(np.delete(vectors, at, axis=0)) @ segment
+            for at, segment in enumerate(vectors[:_MOST_SEGMENTS])
+        ]
+        return float(np.mean(cosines))
+
+    return round(float(np.median([held_out(voice.vectors) for voice in voices.values()])), 4)

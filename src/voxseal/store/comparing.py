@@ -1,0 +1,123 @@
+"""Verifying and identifying, each user under the generation that they have."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple, cast
+
+from voxseal.audio.channels import find_speech
+from voxseal.audio.recording import Source
+from voxseal.cpu import Progress
+from voxseal.recognition.decisions import Candidate, Identification, Verification
+from voxseal.recognition.embeddings import Band, Probe
+from voxseal.store.encrypted import EncryptedDatabase
+from voxseal.store.gallery import GalleryIndex
+from voxseal.store.recognisers import Embeddings, Recogniser, Recognisers
+from voxseal.store.record import Record
+from voxseal.store.transaction import Transaction
+
+# The index holds one band. Scoring in another can change the order of the nearest few.
+_SPARE_CANDIDATES = 4
+
+
+class _Scored(NamedTuple):
+    user: str
+    result: Verification
+    recogniser: Recogniser
+
+    def above(self, level: float | None = None) -> float:
+        """In spreads, the one unit that models share. By default, above the impostors' centre."""
+        calibration = self.recogniser.made_with.calibration
+        return (self.result.score - (level or calibration.centre)) / calibration.spread
+
+
+@dataclass(frozen=True)
+class Comparer:
+    vault: EncryptedDatabase
+    recognisers: Recognisers
+    gallery: GalleryIndex
+
+    def probes(self, audio: Source | Probe, channel: int | None) -> Embeddings[Probe]:
+        speech = cache(lambda: find_speech(cast(Source, audio), channel=channel))
+
+        def analyse(recogniser: Recogniser, against: Collection[Band]) -> Probe:
+            against = against or recogniser.generation.statistics.bands
+            return self.recognisers.embedder(recogniser).probe(speech(), against=against)
+
+        return Embeddings(audio if isinstance(audio, Probe) else None, analyse)
+
+    def probe(self, probes: Embeddings[Probe]) -> Probe:
+        """One that meets every user, and whoever enrols next."""
+        with self.vault.read() as transaction:
+            each = self.recognisers.of(transaction)
+            needed = [each[max(each)], *self._in_use(transaction)]
+        probes.ready(needed, {band for r in needed for band in r.generation.statistics.bands})
+        first, *others = probes.made
+        return replace(first, others=tuple(others))
+
+    def verify(self, name: str, probes: Embeddings[Probe]) -> Verification:
+        while True:  # Read again after an analysis: the user may have been deleted or moved.
+            with self.vault.read() as transaction:
+                record = transaction.get(name)
+                its = self.recognisers.of(transaction)[record.generation]
+            if probes.ready([its], against=[min(record.profile)]):
+                return _scored(probes, [record], [its], transaction.state.fmr)[0].result
+
+    def verify_all(self, every: Iterable[Probe]) -> Iterator[dict[str, Verification]]:
+        with self.vault.read() as transaction:
+            pages, needed = transaction.every_page(), self._in_use(transaction)
+            records = [Record.from_bytes(plain) for page in pages for _, plain in page]
+        for probe in every:
+            (probes := self.probes(probe, None)).ready(needed)
+            scored = _scored(probes, records, needed, transaction.state.fmr)
+            yield {each.user: each.result for each in scored}
+
+    def identify(self, probes: Embeddings[Probe], progress: Progress | None) -> Identification:
+        # The nearest user of each generation, and of those the one furthest past their threshold.
+        nearest = {e.recogniser.generation.number: e for e in self._rank(probes, 1, progress)[::-1]}
+        if not nearest:
+            return Identification(None, None, None)
+        user, result, _ = max(nearest.values(), key=lambda each: each.above(each.result.threshold))
+        return Identification(user if result else None, result.score, result.threshold)
+
+    def closest(
+        self, probes: Embeddings[Probe], count: int, progress: Progress | None
+    ) -> list[Candidate]:
+        ranked = self._rank(probes, count, progress)[:count]
+        return [Candidate(each.user, each.result.score) for each in ranked]
+
+    def _rank(
+        self, probes: Embeddings[Probe], count: int, progress: Progress | None
+    ) -> list[_Scored]:
+        while True:
+            with self.gallery.turn() as transaction:
+                needed, state = self._in_use(transaction), transaction.state
+                if all(map(probes.has, needed)):
+                    queries = {
+                        each.generation.number: each.matcher.scheme.record(probes[each].vectors)
+                        for each in needed
+                    }
+                    count += _SPARE_CANDIDATES
+                    records = self.gallery.nearest(transaction, queries, count, progress)
+                    break
+            probes.ready(needed, {band for r in needed for band in r.generation.statistics.bands})
+        # Each user searched is one more chance of a false match.
+        scored = _scored(probes, records, needed, state.fmr / max(1, state.users))
+        return sorted(scored, key=lambda each: -each.above())
+
+    def _in_use(self, transaction: Transaction) -> list[Recogniser]:
+        """The generations that have users. An empty store still needs one, to judge the audio."""
+        every = list(self.recognisers.of(transaction).values())
+        return [each for each in every if each.generation.statistics.users] or every[-1:]
+
+
+def _scored(
+    probes: Embeddings[Probe], records: Sequence[Record], among: Iterable[Recogniser], fmr: float
+) -> list[_Scored]:
+    scored = []
+    for each in among:
+        its = [record for record in records if record.generation == each.generation.number]
+        profiles, statistics = [record.profile for record in its], each.generation.statistics
+        results = each.matcher.compare(probes[each], profiles, statistics, fmr)
+        scored += [_Scored(r.name, result, each) for r, result in zip(its, results, strict=True)]
+    return scored

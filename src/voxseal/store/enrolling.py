@@ -1,0 +1,134 @@
+"""Enrolling one user, or many at once, under the newest generation."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import cast
+
+from voxseal.cpu import Progress, parallel_map, stage
+from voxseal.errors import AudioError, Remedy, SettingError, SpeechError, UserExistsError
+from voxseal.recognition.decisions import Enrolment
+from voxseal.recognition.embedder import Recordings, read_each
+from voxseal.recognition.embeddings import Band, Voice
+from voxseal.recognition.matcher import extended
+from voxseal.recognition.threshold import SAMPLED_USERS
+from voxseal.store.encrypted import EncryptedDatabase
+from voxseal.store.recognisers import Embeddings, Recogniser, Recognisers
+from voxseal.store.record import Record, normal_name
+from voxseal.store.results import BulkEnrolment
+from voxseal.store.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class Enroller:
+    vault: EncryptedDatabase
+    recognisers: Recognisers
+    add: bool
+    replace: bool
+
+    def __post_init__(self) -> None:
+        if self.add and self.replace:
+            raise SettingError("Choose one of --add and --replace (add= and replace= in Python).")
+
+    def voices(
+        self, audio: Recordings | Voice, channel: int | None, progress: Progress | None = None
+    ) -> Embeddings[Voice]:
+        @cache
+        def speech() -> Recordings:
+            threads = self.recognisers.threads
+            return read_each(
+                cast(Recordings, audio),
+                channel=channel,
+                threads=threads,
+                progress=stage(progress, 0, 2),
+            )
+
+        def analyse(recogniser: Recogniser, _: Collection[Band]) -> Voice:
+            embedder = self.recognisers.embedder(recogniser)
+            return embedder.voice(speech(), progress=stage(progress, 1, 2))
+
+        return Embeddings(audio if isinstance(audio, Voice) else None, analyse)
+
+    def needs(self, transaction: Transaction, name: str) -> tuple[Record | None, list[Recogniser]]:
+        """The record to add to, if any, and the newest generation followed by that record's."""
+        earlier = transaction.get(name) if self.add else None
+        if not (self.add or self.replace) and transaction.has(name):
+            raise UserExistsError(f"{name!r} is already enrolled.", Remedy.ADD_OR_REPLACE)
+        each = self.recognisers.of(transaction)
+        return earlier, [each[max(each)], *([each[earlier.generation]] if earlier else [])]
+
+    def prepare(self, name: str, voices: Embeddings[Voice]) -> list[Recogniser]:
+        """Do the slow part, with no transaction open. A refusal of the name comes first."""
+        with self.vault.read() as transaction:
+            _, needed = self.needs(transaction, name)
+        voices.ready(needed)
+        return needed
+
+    def enroll(self, name: str, voices: Embeddings[Voice]) -> Enrolment:
+        while True:
+            newest = self.prepare(name, voices)[0]
+            generation = newest.generation
+            with self.vault.read() as transaction:
+                sample = transaction.sample(SAMPLED_USERS, without=name, after=generation.begun)
+            others = [each.profile for each in sample if each.generation == generation.number]
+            record = Record(name, generation.number, newest.matcher.profile(voices[newest], others))
+            with self.vault.write() as transaction:
+                earlier, needed = self.needs(transaction, name)
+                if needed[0].generation.seed != generation.seed or not voices.has(needed[-1]):
+                    continue  # A generation began meanwhile.
+                if earlier:
+                    record = _added(record, earlier, needed[-1], voices, transaction.state.fmr)
+                if transaction.has(name):
+                    transaction.remove(name)
+                transaction.put(record)
+            templates = max(len(each.templates) for each in record.profile.values())
+            return Enrolment(name, voices[newest].seconds, templates)
+
+    def enroll_each(
+        self,
+        users: Mapping[str, Recordings | Voice],
+        channel: int | None,
+        progress: Progress | None,
+    ) -> BulkEnrolment:
+        """Analyse users in parallel and commit them one by one, so that finished work is kept."""
+        report = BulkEnrolment()
+
+        def prepare(user: str) -> tuple[Enroller, Embeddings[Voice]] | str | None:
+            try:
+                with self.vault.read() as transaction:
+                    known = transaction.has(normal_name(user))
+                if known and not (self.add or self.replace):
+                    return None
+                enroller = Enroller(self.vault, self.recognisers, self.add and known, self.replace)
+                enroller.prepare(normal_name(user), voices := self.voices(users[user], channel))
+            except (AudioError, SettingError, UserExistsError) as error:
+                return str(error)
+            return enroller, voices
+
+        outcomes = parallel_map(prepare, users, threads=self.recognisers.threads)
+        for done, (user, outcome) in enumerate(zip(users, outcomes, strict=True), 1):
+            if outcome is None:
+                report.skipped.append(user)
+            elif isinstance(outcome, str):
+                report.refused[user] = outcome
+            else:
+                try:
+                    outcome[0].enroll(normal_name(user), outcome[1])
+                    report.enrolled.append(user)
+                except (AudioError, SettingError, UserExistsError) as error:
+                    report.refused[user] = str(error)
+            if progress:
+                progress(done, len(users))
+        return report
+
+
+def _added(
+    new: Record, earlier: Record, its: Recogniser, voices: Embeddings[Voice], fmr: float
+) -> Record:
+    """The voice is checked under the generation that the user has, and kept under the newest."""
+    if not its.matcher.same_voice(voices[its], earlier.profile, its.generation.statistics, fmr):
+        cause = f"This does not sound like {new.name!r}, so it was not added."
+        raise SpeechError(cause, Remedy.REPLACE)
+    if earlier.generation != new.generation:
+        return new
+    return Record(new.name, new.generation, extended(earlier.profile, new.profile))

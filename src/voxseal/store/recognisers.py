@@ -1,0 +1,133 @@
+"""What runs each of a store's generations, and speech analysed the way that each one needs."""
+
+import threading
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Generic, TypeVar
+
+from voxseal.binary.binariser import keyed_binariser
+from voxseal.binary.hamming import HammingScheme
+from voxseal.cpu import compute, single_threaded
+from voxseal.errors import ModelError, StoreError
+from voxseal.models.base import SpeakerModel, same_fingerprint
+from voxseal.models.catalog import ModelRecord, ModelSpec, load_model
+from voxseal.recognition.embedder import Embedder
+from voxseal.recognition.embeddings import Band, Embedding
+from voxseal.recognition.matcher import Matcher
+from voxseal.store.encrypted import EncryptedDatabase
+from voxseal.store.generations import model_archive, model_record
+from voxseal.store.header import Generation
+from voxseal.store.transaction import Transaction
+
+Kind = TypeVar("Kind", bound=Embedding)
+
+
+@dataclass(frozen=True)
+class Recogniser:
+    """One generation at one moment, ready to compare. Its model is loaded only for audio."""
+
+    generation: Generation
+    made_with: ModelRecord
+    matcher: Matcher
+
+
+class Recognisers:
+    def __init__(self, vault: EncryptedDatabase, threads: int) -> None:
+        self._vault, self.threads = vault, threads
+        self._built: dict[bytes, Recogniser] = {}
+        self._models: list[SpeakerModel] = []
+        self._loading = threading.Lock()
+
+    def of(self, transaction: Transaction) -> dict[int, Recogniser]:
+        """For each generation, by number."""
+        generations, built = transaction.state.generations.values(), self._built
+        if built.keys() != {each.seed for each in generations}:
+            built = {g.seed: built.get(g.seed) or _build(transaction, g) for g in generations}
+            self._built = built
+        return {each.number: replace(built[each.seed], generation=each) for each in generations}
+
+    def offer(self, model: SpeakerModel) -> None:
+        """Use `model` for the generations that compute the same, wherever they first found it."""
+        self._models = [model, *self._models]
+
+    def locate(self, spec: ModelSpec) -> None:
+        """Take `spec` as the model of whichever generation it belongs to."""
+        with self._vault.read() as transaction:
+            recognisers = list(self.of(transaction).values())[::-1]
+        if named := [each for each in recognisers if each.made_with.name == spec]:
+            self.embedder(named[0])
+            return
+        with single_threaded():
+            model = load_model(spec)
+            its = next((each for each in recognisers if _made_by(model, each)), recognisers[0])
+            self.offer(its.made_with.load(model))
+
+    def embedder(self, recogniser: Recogniser) -> Embedder:
+        if not (model := self._loaded(recogniser)):
+            # With a limit, since a thread that held the lock at `fork` does not exist here.
+            locked = self._loading.acquire(timeout=30)
+            try:
+                model = self._loaded(recogniser) or self._load(recogniser)
+            finally:
+                if locked:
+                    self._loading.release()
+        return Embedder(model, self.threads, recogniser.made_with.calibration)
+
+    def _loaded(self, recogniser: Recogniser) -> SpeakerModel | None:
+        return next((model for model in self._models if _made_by(model, recogniser)), None)
+
+    @single_threaded()
+    def _load(self, recogniser: Recogniser) -> SpeakerModel:
+        with self._vault.read() as transaction:
+            archive = model_archive(transaction, recogniser.generation)
+        self.offer(model := recogniser.made_with.load(archive=archive))
+        return model
+
+
+@single_threaded()
+def _build(transaction: Transaction, generation: Generation) -> Recogniser:
+    if (generation.scheme, generation.band_filters) != (Generation.scheme, Generation.band_filters):
+        raise StoreError(f"{transaction.location} was made by a newer voxseal. Upgrade voxseal.")
+    record = model_record(transaction, generation)
+    binariser = keyed_binariser(record.calibration.code, record.dimension, generation.seed)
+    scheme = HammingScheme(binariser, record.dimension)
+    return Recogniser(generation, record, Matcher(scheme, record.calibration))
+
+
+def _made_by(model: SpeakerModel | Embedding, recogniser: Recogniser) -> bool:
+    return same_fingerprint(model.fingerprint, recogniser.made_with.fingerprint)
+
+
+class Embeddings(Generic[Kind]):
+    """The speech of one call, embedded once by each model that the call turns out to need.
+
+    Another process may move a user, or begin a generation, while speech is being embedded. So a
+    call reads the store, asks for `ready`, and if anything had to be embedded reads it again.
+    """
+
+    def __init__(
+        self, given: Kind | None, embed: Callable[[Recogniser, Collection[Band]], Kind]
+    ) -> None:
+        self._embed = None if given else embed
+        self.made: list[Kind] = [given, *given.others] if given else []  # type: ignore[list-item]
+
+    def __getitem__(self, recogniser: Recogniser) -> Kind:
+        return next(each for each in self.made if _made_by(each, recogniser))
+
+    def has(self, recogniser: Recogniser) -> bool:
+        return any(_made_by(each, recogniser) for each in self.made)
+
+    def ready(self, recognisers: Iterable[Recogniser], against: Collection[Band] = ()) -> bool:
+        """Embed for the `recognisers` that need it. True if none did."""
+        before = len(self.made)
+        for recogniser in recognisers:
+            if self.has(recogniser):
+                continue
+            if not self._embed:
+                raise ModelError(
+                    "This was analysed with another model than the store's, "
+                    f"{recogniser.made_with.name}. Pass the recording itself."
+                )
+            self.made.append(compute(partial(self._embed, recogniser, against)))
+        return len(self.made) == before

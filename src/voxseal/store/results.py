@@ -1,0 +1,49 @@
+"""What a store says about itself and about work on many users."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoreInfo:
+    """A summary of a store. The model and the threshold are those of its newest generation."""
+
+    location: str
+    model: str
+    users: int
+    fmr: float
+    """The target false-match rate."""
+
+    threshold: float
+    """The score that the target asks for. While `cautious`, each user's may be higher."""
+
+    comparisons: int
+    """How many comparisons between users stand behind the threshold."""
+
+    cautious: bool
+    """Whether there are too few users to know how alike they sound."""
+
+    extrapolated: bool
+    """Whether the target is rarer than that many comparisons can show."""
+
+    code: str
+    format: int
+    key_epoch: int
+    """One more after each rotation."""
+
+    generation: int
+    """One more after each `upgrade_model`."""
+
+    remaining: int
+    """How many users still have an earlier generation."""
+
+
+@dataclass
+class BulkEnrolment:
+    """What `enroll_many` did with each name."""
+
+    enrolled: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    """Users who were enrolled already, for example before an interruption."""
+
+    refused: dict[str, str] = field(default_factory=dict)
+    """The reason for each user who could not be enrolled."""
