@@ -109,6 +109,13 @@ def test_a_call_is_never_mixed_down(gain, leak, overlap):
     np.testing.assert_array_equal(speech_in(*call, channel=2), speech_in(call[1]))
 
 
+def test_a_long_call_is_refused_too():
+    left, right = (np.resize(each, 40 * 16_000) for each in (JOHN, CORI))
+    with pytest.raises(SpeechError, match="different speech on each channel"):
+        speech_in(left, right)
+    assert seconds(speech_in(left, right, channel=2)) > 30
+
+
 @pytest.mark.parametrize("channel", [0, 3, -1, "1"])
 def test_channels_count_from_one(channel):
     with pytest.raises(AudioError, match="it has 2, counted from 1"):

@@ -1,6 +1,9 @@
 """From a recording to the speech on the channel that holds the voice. Channels are never mixed."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
+from typing import cast
 
 import numpy as np
 
@@ -14,6 +17,7 @@ from voxseal.cpu import single_threaded
 from voxseal.errors import AudioError, Remedy, SpeechError, shown
 
 _MOST_KEPT_SAMPLES = (MAX_SECONDS + 1) * RATE
+_SURELY_SPEECH = 10 * RATE
 
 _ENVELOPE_HOPS = 5
 _LONGEST_DELAY_HOPS = 30  # Between a microphone and its copy through a call or a radio link.
@@ -51,34 +55,44 @@ def find_speech(
         raise AudioError(
             f"{name} has no channel {shown(channel)}: it has {len(power)}, counted from 1."
         )
-    found = None
-    for index in indices:
-        samples, hops = loud_hops(segments_in(kept or blocks_of(recording, name), index))
-        if (
-            len(hops) < _BURST_HOPS
-            and power[index, hops].sum() <= _BURST_SHARE * power[index].sum()
-        ):
-            continue
-        if found:
-            raise SpeechError(
-                f"{name} has different speech on each channel, like a call recording.",
-                Remedy.CHOOSE_CHANNEL,
+    held: dict[int, list[Segment]] = {index + 1: [] for index in indices}
+    lengths: Counter[int] = Counter()
+    for segment in segments_in(kept or blocks_of(recording, name), indices):
+        held[segment.channel].append(segment)
+        lengths[segment.channel] += len(segment.samples)
+        if sum(each >= _SURELY_SPEECH for each in lengths.values()) > 1:
+            raise _call_recording(name)  # Now, and not after holding all of every channel.
+    found = []
+    for number in list(held):
+        samples, hops = loud_hops(held.pop(number))
+        own = power[number - 1]
+        if len(hops) >= _BURST_HOPS or own[hops].sum() > _BURST_SHARE * own.sum():
+            found.append(
+                Speech(
+                    samples=samples, hops=hops, channel=number, name=name, duration=length / RATE
+                )
             )
-        found = Speech(
-            samples=samples, hops=hops, channel=index + 1, name=name, duration=length / RATE
-        )
     if not found:
         raise SpeechError(
             f"{name} has no speech, only silence, noise or tones. Record a full sentence."
         )
-    return found
+    if len(found) > 1:
+        raise _call_recording(name)
+    return found[0]
 
 
-def segments_in(blocks: Iterable[Floats], index: int) -> Iterator[Segment]:
-    detector = SpeechDetector(index + 1)
-    for block in blocks:
-        yield from detector.push(channel_of(block, index))
-    yield from detector.finish()
+def segments_in(blocks: Iterable[Floats], indices: Sequence[int]) -> Iterator[Segment]:
+    """The segments of some channels of a stream, each as soon as it has ended."""
+    detectors = {index: SpeechDetector(index + 1) for index in indices}
+    for block, following in pairwise(chain(blocks, [None])):
+        for index, detector in detectors.items():
+            samples = channel_of(cast(Floats, block), index)
+            yield from detector.finish(samples) if following is None else detector.push(samples)
+
+
+def _call_recording(name: str) -> SpeechError:
+    cause = f"{name} has different speech on each channel, like a call recording."
+    return SpeechError(cause, Remedy.CHOOSE_CHANNEL)
 
 
 def _survey(blocks: Iterable[Floats]) -> tuple[Floats, int, Sequence[Floats]]:
@@ -99,9 +113,9 @@ def _distinct(power: Floats) -> list[int]:
         return [0]
     kept: list[int] = []
     for index in np.argsort(-np.sqrt(power).std(axis=1), kind="stable").tolist():
-        if not any(_same_sound(power[[index, other]]) for other in kept):
+        if power[index].any() and not any(_same_sound(power[[index, other]]) for other in kept):
             kept.append(index)
-    return kept
+    return kept or [0]
 
 
 def _same_sound(power: Floats) -> bool:

@@ -54,7 +54,9 @@ def file_frames(data: bytes, name: str, *, limited: bool = True) -> Iterator[av.
 
 def open_container(file: BinaryIO) -> InputContainer:
     """The one way in which FFmpeg is given a file."""
-    container: InputContainer = av.open(file, "r", container_options=_OPTIONS, **_ANY_TAGS)
+    # FFmpeg would search 32 packets of a WAV for another codec, which takes longer than decoding.
+    options = _OPTIONS | ({"max_probe_packets": "2"} if _magic(file) == b"RIFF" else {})
+    container: InputContainer = av.open(file, "r", container_options=options, **_ANY_TAGS)
     return container
 
 
@@ -90,14 +92,20 @@ def track_frames(container: InputContainer, file: BinaryIO, name: str) -> Iterat
             yield frame
 
 
-def _decoder(track: av.AudioStream, file: BinaryIO) -> av.AudioCodecContext:
-    decoder, position = track.codec_context, file.tell()
+def _magic(file: BinaryIO) -> bytes:
+    position = file.tell()
     file.seek(0)
-    if file.read(4) == b"RIFX" and decoder.name.endswith("le"):  # FFmpeg overlooks the byte order.
+    start = file.read(4)
+    file.seek(position)
+    return start
+
+
+def _decoder(track: av.AudioStream, file: BinaryIO) -> av.AudioCodecContext:
+    decoder = track.codec_context
+    if _magic(file) == b"RIFX" and decoder.name.endswith("le"):  # FFmpeg overlooks the byte order.
         swapped: Any = av.CodecContext.create(decoder.name.removesuffix("le") + "be", "r")
         swapped.sample_rate, swapped.layout = decoder.sample_rate, decoder.layout
         decoder = swapped
-    file.seek(position)
     decoder.thread_count = 1
     return decoder
 

@@ -133,12 +133,9 @@ def _interruptible(blocks: Iterator[Floats]) -> Iterator[Floats]:
     if threading.current_thread() is not threading.main_thread():
         yield from blocks
         return
-    while True:
-        with ThreadPoolExecutor(1) as pool:
-            block = pool.submit(next, blocks, None).result()
-        if block is None:
-            return
-        yield block
+    with ThreadPoolExecutor(1) as pool:
+        while (block := pool.submit(next, blocks, None).result()) is not None:
+            yield block
 
 
 def _frame(block: Floats, rate: int) -> "AudioFrame":

@@ -16,6 +16,8 @@ _MARGIN = 2
 _LONGEST_DOUBT = 50
 _LONGEST_SEGMENT = 250
 
+_NOTHING = np.zeros(0, dtype=np.float32)
+
 
 @dataclass(frozen=True, eq=False)
 class Segment:
@@ -36,7 +38,7 @@ class SpeechDetector:
 
     def __init__(self, channel: int = 1) -> None:
         self._channel, self._voicing = channel, Voicing()
-        self._held = np.zeros(0, dtype=np.float32)
+        self._held = _NOTHING
         # Places are steps from the start of the stream.
         self._held_from = self._now = 0
         self._run_start, self._certain = 0, False
@@ -47,9 +49,10 @@ class SpeechDetector:
         self._held = np.concatenate([self._held, samples])
         return self._follow(self._voicing.push(samples))
 
-    def finish(self) -> list[Segment]:
-        """Return the remaining segments."""
-        return self._follow(self._voicing.finish()) + self._close(self._end)
+    def finish(self, samples: Floats = _NOTHING) -> list[Segment]:
+        """Take any last samples, and return the remaining segments."""
+        self._held = np.concatenate([self._held, samples])
+        return self._follow(self._voicing.finish(samples)) + self._close(self._end)
 
     def _follow(self, probabilities: Floats) -> list[Segment]:
         segments = []
@@ -57,7 +60,8 @@ class SpeechDetector:
             self._now += 1
             if probability <= _LIKELY:
                 self._run_start, self._certain = self._now, False
-            self._run_start = max(self._run_start, self._now - _LONGEST_DOUBT)
+            elif self._now - self._run_start > _LONGEST_DOUBT:
+                self._run_start += 1
             self._certain |= probability > _CERTAIN
             earliest = self._run_start - _MARGIN
             if earliest > self._end:  # Nothing can join the open segment any more.

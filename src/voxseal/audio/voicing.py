@@ -75,9 +75,10 @@ class Voicing:
         early, self._early = self._early, max(0, self._early - steps)
         return np.asarray(probabilities[0, early:])
 
-    def finish(self) -> Floats:
-        """The probabilities of the remaining steps, as if silence followed."""
-        steps = -(-len(self._samples) // STEP) + LOOKAHEAD_STEPS
-        padding = steps * STEP + FRAME - HOP - len(self._samples)
+    def finish(self, samples: Floats) -> Floats:
+        """Take the last samples, and settle every remaining step as if silence followed."""
+        length = len(self._samples) + len(samples)
+        padding = -length % STEP + LOOKAHEAD_STEPS * STEP + FRAME - HOP
         # The last value is held, since a drop from an offset to zero would be a click.
-        return self.push(np.resize(self._samples[-1:], padding))
+        last = np.concatenate([[0], self._samples[-1:], samples[-1:]])[-1]
+        return self.push(np.concatenate([samples, np.full(padding, last, dtype=np.float32)]))
