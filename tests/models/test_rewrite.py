@@ -12,15 +12,18 @@ from hypothesis import strategies as st
 
 from tests.clips import probe_clip, samples_of
 from tests.networks import saved, small_camplus, spread_network
+from voxseal.arrays import unit_length
 from voxseal.audio.channels import read_speech
 from voxseal.audio.degrade import telephone
-from voxseal.audio.runtime import runtime, runtime_version
+from voxseal.audio.runtime import open_session, runtime, runtime_version
 from voxseal.audio.speech import seconds
+from voxseal.errors import SettingError
 from voxseal.models.hub import models_folder
 from voxseal.models.network import load_network
+from voxseal.models.onnxfile import checked_graph
 from voxseal.models.rewrite import prepare
 from voxseal.models.rewrite.rounding import round_weights
-from voxseal.recognition.embedder import MIN_PROBE_SECONDS
+from voxseal.recognition.embedder import MIN_PROBE_SECONDS, Embedder
 
 SPEECH = samples_of(probe_clip("cori", 2))
 COPY = "int8" if runtime_version() >= (1, 29) else "float"
@@ -89,6 +92,59 @@ def test_the_default_copy_computes_the_same(which, request, monkeypatch):
         np.testing.assert_allclose(copy.embed(speech), plain.embed(speech), atol=2e-5)
 
 
+@pytest.mark.parametrize("form", ["plain", "float", COPY])
+@pytest.mark.parametrize(
+    "which", ["small", pytest.param("campplus_path", marks=pytest.mark.real_speech)]
+)
+def test_parts_are_what_the_plain_graph_makes_of_their_frames(which, form, request):
+    path = request.getfixturevalue(which)
+    model = load(path, form=form)
+    assert model.form == form
+    # The file's own nodes, cut in two before the pooling.
+    whole = onnx.load_from_string(checked_graph(path.read_bytes()))
+    pooled = [node.output[0] for node in whole.graph.node if node.op_type == "Relu"][-1]
+    whole.graph.value_info.append(onnx.helper.make_tensor_value_info(pooled, 1, None))
+    before, after = (
+        open_session(onnx.utils.Extractor(whole).extract_model([a], [b]).SerializeToString())
+        for a, b in [("x", pooled), (pooled, "embedding")]
+    )
+    speech = np.resize(SPEECH, 64_000)
+    (frames,) = before.run(None, {"x": model.extractor.features(speech)})
+    middles = 200 + 320 * np.arange(frames.shape[2])
+    parts = [(0, 64_000), (0, 19_200), (3_400, 22_601), (3_401, 22_600), (45_000, 64_000)]
+    vectors = Embedder(model).parts(speech, parts)
+    assert (vectors.shape, vectors.dtype) == ((5, model.dimension), np.float32)
+    for (start, stop), vector in zip(parts, vectors, strict=True):
+        inside = frames[:, :, (start <= middles) & (middles < stop)]
+        expected = unit_length(after.run(None, {pooled: inside})[0][0])
+        if form == "int8":
+            assert vector @ expected > 0.99
+        else:
+            np.testing.assert_allclose(vector, expected, atol=2e-5)
+    for size in (12_800, 32_240, 32_400, 32_559, 64_000):
+        (vector,) = model.embed_parts(speech[:size], [(0, size)])
+        np.testing.assert_allclose(vector, model.embed(speech[:size]), atol=2e-6)
+
+
+def test_parts_may_be_tiny_or_absent_but_not_outside_the_clip(small):
+    model, end = load(small, form="plain"), len(SPEECH)
+    vectors = model.embed_parts(SPEECH, [(0, 1), (9_000, 9_001), (end - 1, end)])
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-6)
+    assert model.embed_parts(SPEECH, []).shape == (0, 24)
+    for part in [(-1, 9_000), (9_000, 9_000), (0, end + 1)]:
+        with pytest.raises(SettingError, match="stretch of the"):
+            model.embed_parts(SPEECH, [part])
+
+
+@pytest.mark.parametrize("network", [spread_network(), small_camplus(negated=True)], ids=["", "-"])
+def test_other_networks_embed_each_part_by_itself(tmp_path, network):
+    for _ in ("first", "known to the cache"):
+        model = load(saved(network, tmp_path / "m"), form="float")
+        assert not hasattr(model, "embed_parts")
+        (vector,) = Embedder(model).parts(SPEECH, [(800, 16_000)])
+        np.testing.assert_allclose(vector, model.embed(SPEECH[800:16_000]), atol=1e-6)
+
+
 def test_a_network_that_is_wired_differently_gets_no_float_copy(tmp_path):
     assert load(saved(small_camplus(negated=True), tmp_path / "m"), form="float").form == "plain"
 
@@ -124,6 +180,7 @@ def test_the_plain_graph_is_kept_and_the_choice_remembered(tmp_path, monkeypatch
             monkeypatch.setattr(prepare, writer, lambda *_: np.ones(2) + np.ones(3))
     path = saved(model, tmp_path / "m")
     assert [load(path).form, load(path).form, notices(caplog)] == ["plain", "plain", 1]
+    assert hasattr(load(path), "embed_parts") == (reason != "wired differently")
 
 
 def test_other_architectures_load_without_a_notice(tmp_path, caplog):
@@ -134,6 +191,7 @@ def test_other_architectures_load_without_a_notice(tmp_path, caplog):
 def test_nothing_is_prepared_where_it_cannot_be_kept(small, monkeypatch, caplog):
     monkeypatch.setenv("XDG_CACHE_HOME", str(small / "below-a-file"))
     assert load(small).form == "plain"
+    assert hasattr(load(small), "embed_parts")
     assert not caplog.messages
 
 

@@ -14,7 +14,13 @@ _SAME_MODEL_COSINE = 0.999
 
 @runtime_checkable
 class SpeakerModel(Protocol):
-    """Turns speech into a vector. `embed` is called from several threads at once."""
+    """Turns speech into a vector. `embed` is called from several threads at once.
+
+    A model may also have `embed_parts(samples, parts)`, if one pass over a clip can give a vector
+    for each of many stretches of it. `parts` are (start, stop) in samples and may overlap. The
+    result has shape (parts, dimension), each row has length one, and the row of the whole clip is
+    what `embed` gives. Without that method, each part is embedded by itself.
+    """
 
     @property
     def name(self) -> str:

@@ -1,17 +1,25 @@
 """An ONNX graph of 3D-Speaker or WeSpeaker, joined to the features that it expects."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from voxseal.arrays import Floats, unit_length
-from voxseal.audio.filterbank import Window, log_mel
+from voxseal.audio.energy import HOP
+from voxseal.audio.filterbank import FRAME, Window, log_mel
 from voxseal.audio.recording import RATE
 from voxseal.audio.runtime import open_session
-from voxseal.errors import ModelError
+from voxseal.errors import ModelError, SettingError
+
+POOLING_OUTPUTS = ("voxseal.frames", "voxseal.last_layer")
+"""What is added to a CAM++ graph: the tensor that it pools, with shape (1, frames, channels), and
+the layer after the pooling, with shape (2 * channels + 1, dimension) and the bias as last row."""
 
 _BANDS = 80
+_POOLED_HOP = 2 * HOP
 
 # Family -> the scale of its samples, and its window.
 _FRONT_ENDS: dict[str, tuple[int, Window]] = {
@@ -53,16 +61,47 @@ class Extractor:
         return np.asarray(energies - energies.mean(axis=0))[None]
 
     def embed(self, speech: Floats) -> Floats:
-        features = self.features(speech)
-        try:
-            (vectors,) = self.session.run([self.result], {self.source: features})
-        except Exception as error:
-            raise ModelError(f"it fails when run ({_reason(error)})") from error
+        (vectors,) = self._run(speech, [self.result])
         if np.ndim(vectors) != 2 or len(vectors) != 1:
             raise ModelError(f"it must give one vector a clip, not shape {np.shape(vectors)}")
-        if not (np.isfinite(vectors).all() and vectors.any()):
-            raise ModelError("it gives a vector that is zero or not a number")
-        return unit_length(vectors[0])
+        return _checked(vectors[0])
+
+    def embed_parts(self, samples: Floats, parts: Sequence[tuple[int, int]]) -> Floats:
+        """The last layer of each part's mean and deviation, for a graph with `POOLING_OUTPUTS`."""
+        bounds = np.array(parts, dtype=np.int64).reshape(len(parts), 2)
+        for start, stop in parts:
+            if not 0 <= start < stop <= len(samples):
+                raise SettingError(
+                    f"A part must be a stretch of the {len(samples)} samples, not {start}-{stop}."
+                )
+        (frames,), layer = self._run(samples, POOLING_OUTPUTS)
+        # A part has the frames whose middles lie in it, and at least the two of a deviation.
+        first, last = -((FRAME // 2 - bounds.T) // _POOLED_HOP)
+        first = first.clip(0, max(len(frames) - 2, 0))
+        last = last.clip(first + 2, len(frames))
+        totals = np.zeros((len(frames) + 1, 2, frames.shape[1]))
+        totals[1:, 0] = frames
+        np.square(totals[:, 0], out=totals[:, 1])
+        for before, row in pairwise(totals):  # Several times faster than `cumsum` down columns.
+            row += before
+        sums, squares = (totals[last] - totals[first]).swapaxes(0, 1)
+        counts = (last - first)[:, None]
+        means = sums / counts
+        deviations = np.sqrt(np.maximum(squares - sums * means, 0) / np.maximum(counts - 1, 1))
+        return _checked(np.hstack([means, deviations], dtype=np.float32) @ layer[:-1] + layer[-1])
+
+    def _run(self, speech: Floats, outputs: Sequence[str]) -> list[Floats]:
+        features = self.features(speech)
+        try:
+            return list(self.session.run(outputs, {self.source: features}))
+        except Exception as error:
+            raise ModelError(f"it fails when run ({_reason(error)})") from error
+
+
+def _checked(vectors: Floats) -> Floats:
+    if not (np.isfinite(vectors).all() and vectors.any(axis=-1).all()):
+        raise ModelError("it gives a vector that is zero or not a number")
+    return unit_length(vectors)
 
 
 def _takes_filterbanks(shape: list[int | str | None]) -> bool:

@@ -4,8 +4,8 @@ import hashlib
 import logging
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from io import BufferedReader
 from pathlib import Path
@@ -20,6 +20,7 @@ from voxseal.models.extractor import Extractor
 from voxseal.models.rewrite.cache import Entry, create_entry, entry_path, read_entry
 
 _FORMS = ("float", "int8", "plain")
+_SAME_VECTOR_COSINE = 0.99999
 _MAX_BYTES = 2**31  # Protocol Buffers cannot hold more.
 _RECENT_RUNTIME = (1, 29)  # Earlier versions pool wrongly, and have no Max or Min of bytes.
 
@@ -38,10 +39,24 @@ class NetworkModel:
     prior: Calibration | None = None
 
     def embed(self, speech: Floats) -> Floats:
-        try:
+        with self._naming_failures():
             return self.extractor.embed(speech)
+
+    @contextmanager
+    def _naming_failures(self) -> Iterator[None]:
+        try:
+            yield
         except ModelError as error:
             raise ModelError(f"The model {self.name} cannot embed this speech: {error}.") from error
+
+
+class CamPlusModel(NetworkModel):
+    """CAM++ pools last, so one pass gives a vector for any stretch of a clip."""
+
+    def embed_parts(self, samples: Floats, parts: Sequence[tuple[int, int]]) -> Floats:
+        """See `SpeakerModel`. Each vector is coloured a little by the rest of the clip."""
+        with self._naming_failures():
+            return self.extractor.embed_parts(samples, parts)
 
 
 def load_network(path: PathLike, *, name: str, form: str | None = None) -> NetworkModel:
@@ -66,7 +81,8 @@ def load_network(path: PathLike, *, name: str, form: str | None = None) -> Netwo
         # Hashed again, since an entry is for other bytes if the file has just changed.
         unchanged = hashlib.sha256(graph).digest() == digest
         # A file with an entry has passed the check, and a recent runtime needs no correction.
-        if not (entry and unchanged and runtime_version() >= _RECENT_RUNTIME):
+        as_it_is = entry and unchanged and not entry.has_parts
+        if not (as_it_is and runtime_version() >= _RECENT_RUNTIME):
             from voxseal.models.onnxfile import checked_graph  # onnx is slow to import.
 
             graph = checked_graph(graph)
@@ -95,8 +111,13 @@ def _model_file(path: Path) -> Iterator[BufferedReader]:
 
 def _plain_model(data: bytes, name: str) -> NetworkModel:
     extractor = Extractor.open(data)
-    vector = extractor.embed(reference_signal())
-    return NetworkModel(
+    vector = extractor.embed(signal := reference_signal())
+    kind = NetworkModel
+    # Other networks lack the outputs, or have the layers of CAM++ and join them in another way.
+    with suppress(ModelError, ValueError):
+        if extractor.embed_parts(signal, [(0, len(signal))])[0] @ vector > _SAME_VECTOR_COSINE:
+            kind = CamPlusModel
+    return kind(
         name=name, dimension=len(vector), fingerprint=fingerprint_of(vector), extractor=extractor
     )
 
@@ -104,11 +125,12 @@ def _plain_model(data: bytes, name: str) -> NetworkModel:
 def _prepared(data: bytes, model: NetworkModel, form: str) -> Entry:
     from voxseal.models.rewrite.prepare import prepare
 
-    return Entry(model.dimension, model.fingerprint, prepare(data, model.extractor, form) or b"")
+    copy = prepare(data, model.extractor, form) or b""
+    return Entry(model.dimension, model.fingerprint, isinstance(model, CamPlusModel), copy)
 
 
 def _copied_model(entry: Entry, name: str, form: str) -> NetworkModel:
-    return NetworkModel(
+    return CamPlusModel(
         name=name,
         dimension=entry.dimension,
         fingerprint=entry.fingerprint,

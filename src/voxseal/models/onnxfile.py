@@ -7,11 +7,13 @@ import onnx
 from onnx.external_data_helper import uses_external_data
 
 from voxseal.errors import ModelError
+from voxseal.models.rewrite.layers import add_pooling_outputs, read_camplus
 
 
 def checked_graph(data: bytes) -> bytes:
     """The graph `data`, in a form for which every supported onnxruntime computes the same.
 
+    If it has the layers of CAM++, it gains the outputs that give vectors for parts of a clip.
     A `ModelError` says what is wrong with it, as a clause.
     """
     try:
@@ -24,6 +26,8 @@ def checked_graph(data: bytes) -> bytes:
             raise ModelError("its weights are in other files (external data). Save it as one file")
         if isinstance(part, onnx.NodeProto) and part.op_type == "AveragePool":
             _correct_pooling(part)
+    if network := read_camplus(model.graph):
+        add_pooling_outputs(model.graph, network)
     return bytes(model.SerializeToString())
 
 

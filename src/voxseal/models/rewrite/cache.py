@@ -21,12 +21,13 @@ from voxseal.errors import FileError
 from voxseal.files import atomic_write
 from voxseal.models.hub import models_folder
 
-_RECIPE = 1  # Raise it whenever this package would make a different entry.
+_RECIPE = 2  # Raise it whenever this package would make a different entry.
 
 
 class Entry(NamedTuple):
     dimension: int
     fingerprint: Floats
+    has_parts: bool
     graph: bytes
 
 
@@ -53,8 +54,8 @@ def read_entry(path: Path) -> Entry | None:
         return None
     if checksum != _checksum(line, graph):
         return None
-    dimension, fingerprint = json.loads(line)
-    return Entry(dimension, np.array(fingerprint, dtype=np.float32), graph)
+    dimension, fingerprint, has_parts = json.loads(line)
+    return Entry(dimension, np.array(fingerprint, dtype=np.float32), has_parts, graph)
 
 
 def create_entry(path: Path, make: Callable[[], Entry]) -> Entry | None:
@@ -64,7 +65,8 @@ def create_entry(path: Path, make: Callable[[], Entry]) -> Entry | None:
             path.unlink()
         with atomic_write(path) as file:
             entry = make()
-            line = json.dumps([entry.dimension, entry.fingerprint.tolist()]).encode() + b"\n"
+            facts = [entry.dimension, entry.fingerprint.tolist(), entry.has_parts]
+            line = json.dumps(facts).encode() + b"\n"
             file.writelines([_checksum(line, entry.graph), line, entry.graph])
     return read_entry(path)
 

@@ -13,8 +13,8 @@ from voxseal.models.rewrite.layers import CamPlus, Conv, DenseLayer, Norm
 _SEGMENT = 100  # Frames that share one context mask.
 
 
-def write_floats(graph: Graph, network: CamPlus, features: str) -> None:
-    """Add the nodes that turn `features` of shape (1, frames, bands) into the embedding."""
+def write_floats(graph: Graph, network: CamPlus, features: str) -> str:
+    """Add the nodes that turn `features` into the embedding, and name the tensor that is pooled."""
     x = graph.add("Relu", _conv(graph, _head(graph, network, features), network.delay))
     x = graph.add("Transpose", x, perm=[0, 2, 1])
     frames = graph.add("Gather", graph.add("Shape", x), 1)
@@ -27,7 +27,7 @@ def write_floats(graph: Graph, network: CamPlus, features: str) -> None:
             local = graph.add("Mul", _over_time(graph, hidden, layer.local, frames), mask)
             x = graph.add("Concat", x, local, axis=2)
         x = _after_norm(graph, x, block.norm, block.transit)
-    affine(graph, mean_and_deviation(graph, graph.add("Relu", x), frames), network.output)
+    return pool(graph, x, frames, network.output)
 
 
 def _head(graph: Graph, network: CamPlus, features: str) -> str:
@@ -98,9 +98,13 @@ def affine(graph: Graph, floats: str, conv: Conv, grid: Grid | None = None) -> s
     return graph.add("Add", graph.add("MatMul", floats, weight.T), bias)
 
 
-def mean_and_deviation(graph: Graph, x: str, frames: str) -> str:
+def pool(graph: Graph, x: str, frames: str, output: Conv) -> str:
+    """Add the `output` layer of the mean and deviation of relu(x), and return relu(x)."""
+    x = graph.add("Relu", x)
     mean = graph.add("ReduceMean", x, axes=[1])
     centred = graph.add("Sub", x, mean)
     squares = graph.add("ReduceSum", graph.add("Mul", centred, centred), [1])
     variance = graph.add("Div", squares, graph.add("Cast", graph.add("Sub", frames, 1), to=FLOAT))
-    return graph.add("Flatten", graph.add("Concat", mean, graph.add("Sqrt", variance), axis=2))
+    statistics = graph.add("Concat", mean, graph.add("Sqrt", variance), axis=2)
+    affine(graph, graph.add("Flatten", statistics), output)
+    return x

@@ -72,8 +72,8 @@ class Graph:
         tensor.name = f"c{len(self._constants)}"
         return self._constants.setdefault(key, tensor).name
 
-    def model(self, source: str, result: str, metadata: dict[str, str]) -> bytes:
-        """The file of the graph, whose output `result` is that of the last node."""
+    def model(self, source: str, result: str, metadata: dict[str, str]) -> onnx.ModelProto:
+        """The graph, whose output `result` is that of the last node."""
         self._nodes[-1].output[0] = result
         graph = helper.make_graph(
             self._nodes,
@@ -85,7 +85,7 @@ class Graph:
         versions = [helper.make_opsetid("", 17), helper.make_opsetid(_CONTRIB, 1)]
         model = helper.make_model(graph, opset_imports=versions, ir_version=8)
         helper.set_model_props(model, metadata)
-        return bytes(model.SerializeToString())
+        return model
 
     def conv(self, x: Coded, conv: Conv, grid: Grid, examples: Floats | None = None) -> Coded:
         """Convolve onto `grid`. A grid that starts at zero also does the work of a ReLU.

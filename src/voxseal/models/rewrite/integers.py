@@ -6,7 +6,7 @@ from itertools import zip_longest
 import numpy as np
 
 from voxseal.arrays import Floats
-from voxseal.models.rewrite.floats import affine, context_mask, mean_and_deviation, segments_of
+from voxseal.models.rewrite.floats import affine, context_mask, pool, segments_of
 from voxseal.models.rewrite.graph import FLOAT, ONE, TOP, Coded, Graph, Grid
 from voxseal.models.rewrite.layers import CamPlus, Conv, DenseBlock, DenseLayer
 
@@ -32,8 +32,8 @@ def observed_tensors(network: CamPlus) -> tuple[set[str], set[str]]:
     return in_full, {conv.result for conv in [*convs, *(layer.bottleneck for layer in layers)]}
 
 
-def write_integers(graph: Graph, network: CamPlus, features: str) -> None:
-    """Add the nodes that turn `features` of shape (1, frames, bands) into the embedding."""
+def write_integers(graph: Graph, network: CamPlus, features: str) -> str:
+    """Add the nodes that turn `features` into the embedding, and name the tensor that is pooled."""
     first, *others = network.blocks
     grids = [_dense_grid(graph, first, rectified=len(network.delay.bias))]
     grids += [_dense_grid(graph, block) for block in others]
@@ -49,8 +49,7 @@ def write_integers(graph: Graph, network: CamPlus, features: str) -> None:
             x = graph.conv(x, block.transit, onward[: len(block.transit.bias)], examples)
     # The embedding is more sensitive to this layer's weights than to all others together.
     last = affine(graph, graph.add("Cast", x.name, to=FLOAT), network.blocks[-1].transit, x.grid)
-    statistics = mean_and_deviation(graph, graph.add("Relu", last), frames)
-    affine(graph, statistics, network.output)
+    return pool(graph, last, frames, network.output)
 
 
 def _head(graph: Graph, network: CamPlus, features: str) -> Coded:

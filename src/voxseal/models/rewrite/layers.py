@@ -14,6 +14,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from voxseal.arrays import Floats
+from voxseal.models.extractor import POOLING_OUTPUTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +86,22 @@ def read_camplus(graph: onnx.GraphProto) -> CamPlus | None:
         return _arrange(*_weighted_nodes(graph))
     except (LookupError, ValueError):
         return None
+
+
+def add_pooling_outputs(
+    graph: onnx.GraphProto, network: CamPlus, pooled: str | None = None
+) -> None:
+    """Give `graph` the `POOLING_OUTPUTS`. A copy names its `pooled` tensor, with channels last."""
+    frames, layer = POOLING_OUTPUTS
+    if pooled:
+        graph.node.append(helper.make_node("Identity", [pooled], [frames]))
+    else:
+        transit = network.blocks[-1].transit.result
+        rectified = next((node.output[0] for node in graph.node if transit in node.input), transit)
+        graph.node.append(helper.make_node("Transpose", [rectified], [frames], perm=[0, 2, 1]))
+    matrix = np.vstack([network.output.weight[:, :, 0].T, network.output.bias])
+    graph.initializer.append(numpy_helper.from_array(matrix, layer))
+    graph.output.extend(map(helper.make_empty_tensor_value_info, POOLING_OUTPUTS))
 
 
 def _arrange(convs: list[Conv], norms: deque[Norm]) -> CamPlus | None:

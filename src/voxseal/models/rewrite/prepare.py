@@ -22,7 +22,7 @@ from voxseal.models.extractor import Extractor
 from voxseal.models.rewrite.floats import write_floats
 from voxseal.models.rewrite.graph import Graph
 from voxseal.models.rewrite.integers import observed_tensors, write_integers
-from voxseal.models.rewrite.layers import CamPlus, read_camplus
+from voxseal.models.rewrite.layers import CamPlus, add_pooling_outputs, read_camplus
 
 _LEAST_COSINE = {"float": 0.99999, "int8": 0.995}
 _LEAST_GAIN = 1.05
@@ -44,11 +44,13 @@ def prepare(data: bytes, plain: Extractor, form: str) -> bytes | None:
     try:
         with single_threaded(), np.errstate(all="ignore"):
             if form == "float":
-                write_floats(graph := Graph({}), network, plain.source)
+                pooled = write_floats(graph := Graph({}), network, plain.source)
             else:
                 graph = Graph(_observe(model, network, plain, _examples()))
-                write_integers(graph, network, plain.source)
-        copy = graph.model(plain.source, plain.result, {"framework": plain.family})
+                pooled = write_integers(graph, network, plain.source)
+        written = graph.model(plain.source, plain.result, {"framework": plain.family})
+        add_pooling_outputs(written.graph, network, pooled)
+        copy: bytes = written.SerializeToString()
         opened = Extractor.open(copy, optimise=form == "float")
         return copy if _is_better(opened, plain, unseen, _LEAST_COSINE[form]) else None
     except MemoryError:
