@@ -31,21 +31,22 @@ def kaldi_features(computer, options, samples, window):
     return np.array([stream.get_frame(index) for index in range(stream.num_frames_ready)])
 
 
-@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("window", ["povey", "hamming"])
-def test_filterbank_agrees_with_kaldi(samples, window, compiled):
+def test_filterbank_agrees_with_kaldi(samples, window):
     options = kaldi.FbankOptions()
     options.mel_opts.num_bins = 80
     expected = kaldi_features(kaldi.OnlineFbank, options, samples, window)
-    found = log_mel(samples, window=window, compiled=compiled)
+    found = log_mel(samples, window=window)
     np.testing.assert_allclose(found, expected, atol=0.01)
 
 
 @given(length=st.integers(400, 40_000), offset=st.floats(-1, 1))
-def test_compiled_filterbank_agrees_at_any_length(length, offset):
+def test_filterbank_agrees_at_any_length(length, offset):
     noise = np.random.default_rng(length).normal(offset, 1, 2 * length).astype(np.float32)[::2]
-    found = log_mel(noise, bands=24, compiled=True)
-    np.testing.assert_allclose(found, log_mel(noise, bands=24), atol=2e-3)
+    options = kaldi.FbankOptions()
+    options.mel_opts.num_bins = 24
+    expected = kaldi_features(kaldi.OnlineFbank, options, noise, "hamming")
+    np.testing.assert_allclose(log_mel(noise, bands=24, window="hamming"), expected, atol=2e-3)
 
 
 def test_mfccs_agree_with_kaldi_less_their_mean(samples):

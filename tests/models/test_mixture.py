@@ -44,12 +44,12 @@ UBM = random_mixture()
 FEATURES = draw(random_mixture(seed=1), 5000)
 
 
-@given(components=st.integers(1, 9), frames=st.integers(1, 2100), compiled=st.booleans())
-def test_statistics_follow_equation_2(components, frames, compiled):
+@given(components=st.integers(1, 9), frames=st.integers(1, 2100))
+def test_statistics_follow_equation_2(components, frames):
     mixture, features = random_mixture(components), FEATURES[:frames]
     densities = log_densities(mixture, features)
     posteriors = softmax(densities, axis=1)
-    found = mixture.statistics(features, compiled=compiled)
+    found = mixture.statistics(features)
     for value, expected in [
         (found.counts, posteriors.sum(axis=0)),
         (found.sums, posteriors.T @ features),
@@ -59,9 +59,8 @@ def test_statistics_follow_equation_2(components, frames, compiled):
         np.testing.assert_allclose(value, expected, rtol=1e-4, atol=2e-3)
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_frames_far_from_every_component_still_count(compiled):
-    assert UBM.statistics(1000 * FEATURES, compiled=compiled).counts.sum() == pytest.approx(5000)
+def test_frames_far_from_every_component_still_count():
+    assert UBM.statistics(1000 * FEATURES).counts.sum() == pytest.approx(5000)
 
 
 def test_statistics_add():
@@ -89,7 +88,7 @@ def test_em_agrees_with_scikit_learn_and_never_loses_likelihood():
         theirs.fit(FEATURES.astype(float))
     ours, likelihoods = UBM, []
     for _ in range(8):
-        statistics = ours.statistics(FEATURES, compiled=True)
+        statistics = ours.statistics(FEATURES)
         ours = maximise(statistics)
         likelihoods.append(statistics.log_likelihood)
     assert all(before < after for before, after in pairwise(likelihoods))

@@ -69,7 +69,6 @@ class FrontEnd:
             low_hz=self.low_hz,
             high_hz=self.high_hz,
             knee_hz=self.knee_hz,
-            compiled=self.warping,  # Warping needs numba anyway.
         )
         # The transform is linear, so this is cepstral mean subtraction. Loudness always goes.
         mean = np.einsum("ij->j", bands) / len(bands)

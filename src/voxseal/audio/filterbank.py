@@ -22,7 +22,7 @@ Window = Literal["povey", "hamming"]
 FFT_SIZE = 512
 PREEMPHASIS = np.float32(0.97)
 _FLOOR = np.finfo(np.float32).eps
-_FRAMES_PER_BLOCK = 128  # Small enough to stay in the processor's cache.
+_FRAMES_PER_BLOCK = 64  # Small enough to stay in the processor's cache.
 
 
 def frames_of(samples: Floats) -> Floats:
@@ -40,48 +40,42 @@ def log_mel(
     low_hz: float = 20,
     high_hz: float = RATE / 2,
     knee_hz: float = MEL_KNEE_HZ,
-    compiled: bool = False,
 ) -> Floats:
-    """Log mel energies of 16 kHz `samples`, without dither. Shape (frames, bands).
-
-    `compiled` gives the same values in a third of the time, but has to import numba.
-    """
+    """Log mel energies of 16 kHz `samples`, without dither. Shape (frames, bands)."""
     samples = np.asarray(samples, dtype=np.float32)
-    taper, weights = _taper(window), _mel_weights(bands, low_hz, high_hz, knee_hz)
-    if compiled:
-        from voxseal.audio import spectra
-
-        energies = spectra.band_energies(samples, taper, weights)
-    else:
-        energies = band_energies(samples, taper, weights)
+    energies = _band_energies(
+        samples, _taper(window), _mel_weights(bands, low_hz, high_hz, knee_hz)
+    )
     return np.log(np.maximum(energies, _FLOOR, out=energies), out=energies)
 
 
 def mel_energies(samples: Floats, *, bands: int) -> Floats:
     """What `log_mel` takes the log of by default, with no floor. Shape (frames, bands)."""
-    return band_energies(samples, _taper("povey"), _mel_weights(bands, 20, RATE / 2, MEL_KNEE_HZ))
+    return _band_energies(samples, _taper("povey"), _mel_weights(bands, 20, RATE / 2, MEL_KNEE_HZ))
 
 
-def band_energies(samples: Floats, taper: Floats, weights: Floats) -> Floats:
-    """Each frame's power spectrum times `weights` (bins, bands). Shape (frames, bands)."""
+def _band_energies(samples: Floats, taper: Floats, weights: Floats) -> Floats:
+    """Each frame's power spectrum times `_mel_weights`. Shape (frames, bands)."""
     frames = frames_of(samples)
     emphasised = samples.copy()
     emphasised[1:] -= PREEMPHASIS * samples[:-1]
     emphasised_frames = frames_of(emphasised)
     # Pre-emphasis is linear, so each frame's mean can be taken out after it.
     offsets = (1 - PREEMPHASIS) / FRAME * np.einsum("ij->i", frames)[:, None]
-    # One row each for a bin's real and imaginary part.
-    weights = np.repeat(weights * np.float32(FFT_SIZE**2), 2, axis=0)
+    firsts = ((1 - PREEMPHASIS) * frames[:, 0] - offsets[:, 0]) * taper[0]
     energies = np.empty((len(frames), weights.shape[1]), dtype=np.float32)
+    # Every step works in place on whole rows of these, since fresh memory is slow.
     buffer = np.zeros((_FRAMES_PER_BLOCK, FFT_SIZE), dtype=np.float32)
+    spectra = np.empty((_FRAMES_PER_BLOCK, FFT_SIZE // 2 + 1), dtype=np.complex64)
     for start in range(0, len(frames), _FRAMES_PER_BLOCK):
         rows = slice(start, start + _FRAMES_PER_BLOCK)
-        padded = buffer[: len(frames[rows])]
-        block = emphasised_frames[rows] - offsets[rows]
-        block[:, 0] = (1 - PREEMPHASIS) * frames[rows, 0] - offsets[rows, 0]
-        np.multiply(block, taper, out=padded[:, :FRAME])
+        block = buffer[: len(frames[rows])]
+        block[:, :FRAME] = emphasised_frames[rows]
+        block -= offsets[rows]
+        block *= taper
+        block[:, 0] = firsts[rows]
         # With its default scale of one, NumPy computes float32 input in slow double precision.
-        parts = np.fft.rfft(padded, norm="forward").view(np.float32)
+        parts = np.fft.rfft(block, norm="forward", out=spectra[: len(block)]).view(np.float32)
         np.matmul(np.square(parts, out=parts), weights, out=energies[rows])
     return energies
 
@@ -89,15 +83,16 @@ def band_energies(samples: Floats, taper: Floats, weights: Floats) -> Floats:
 @cache
 def _taper(window: Window) -> Floats:
     shape = {"povey": np.hanning(FRAME) ** 0.85, "hamming": np.hamming(FRAME)}[window]
-    return shape.astype(np.float32)
+    return np.pad(shape, (0, FFT_SIZE - FRAME)).astype(np.float32)
 
 
 @cache
 def _mel_weights(bands: int, low_hz: float, high_hz: float, knee_hz: float) -> Floats:
-    """Triangles on the mel scale. Shape (bins, bands)."""
+    """Mel triangles, for each bin's real and imaginary part. Shape (2 * bins, bands)."""
     bins = np.log1p(np.fft.rfftfreq(FFT_SIZE, 1 / RATE) / knee_hz)
     edges, width = np.linspace(
         np.log1p(low_hz / knee_hz), np.log1p(high_hz / knee_hz), bands + 2, retstep=True
     )
     triangles = np.maximum(0, 1 - np.abs(bins[:, None] - edges[1:-1]) / width)
-    return np.asarray(triangles, dtype=np.float32)
+    triangles *= FFT_SIZE**2  # This undoes the FFT's scale.
+    return np.repeat(triangles, 2, axis=0).astype(np.float32)

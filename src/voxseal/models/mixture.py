@@ -11,7 +11,7 @@ from voxseal.arrays import Doubles, Floats
 from voxseal.errors import SettingError
 
 _FRAMES_PER_BLOCK = 2000  # Large enough for fast products, small enough for the cache.
-LEAST_LOG_SHARE = np.float32(-40)  # Smaller shares end as denormal numbers, which are slow.
+_LEAST_LOG_SHARE = -40  # Smaller shares end as denormal numbers, which are slow.
 _VARIANCE_FLOOR = 1e-3
 _SPLIT_DEVIATIONS = 0.5
 
@@ -68,14 +68,11 @@ class Mixture:
         ones = np.ones((1, features), dtype=np.float32)
         return cls(ones[:, 0], 0 * ones, ones)
 
-    def statistics(self, features: Floats, *, compiled: bool = False) -> Statistics:
-        """The E-step (Eq. 2) for `features` of shape (frames, features).
-
-        `compiled` gives the same values a third sooner, but has to import numba.
-        """
+    def statistics(self, features: Floats) -> Statistics:
+        """The E-step (Eq. 2) for `features` of shape (frames, features)."""
         total = np.zeros(self._coefficients.shape)
         log_likelihood = 0.0
-        for powers, shares, scale, frame_scores in self._blocks(features, compiled):
+        for powers, shares, scale, frame_scores in self._blocks(features):
             powers *= 1 / scale
             total += shares @ powers.T
             log_likelihood += float(frame_scores.sum(dtype=float))
@@ -94,18 +91,11 @@ class Mixture:
         columns = [constant + np.log(self.weights), means * precisions, -precisions / 2]
         return np.column_stack(columns).astype(np.float32)
 
-    def _blocks(
-        self, features: Floats, compiled: bool = False
-    ) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
+    def _blocks(self, features: Floats) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
         """Yield (1, x, x²), unscaled posteriors, their sum, and the log-likelihood, by column."""
         size = self.means.shape[1]
         if features.ndim != 2 or features.shape[1] != size or not len(features):
             raise SettingError(f"Expected frames of {size} features, not shape {features.shape}.")
-        step = exponentiate
-        if compiled:
-            from voxseal.models import softmax
-
-            step = softmax.exponentiate
         for start in range(0, len(features), _FRAMES_PER_BLOCK):
             block = features[start : start + _FRAMES_PER_BLOCK]
             powers = np.empty((1 + 2 * size, len(block)), dtype=np.float32)
@@ -113,16 +103,12 @@ class Mixture:
             powers[1 : 1 + size] = block.T
             np.square(powers[1 : 1 + size], out=powers[1 + size :])
             shares = self._coefficients @ powers
-            peak, scale = step(shares)
+            peak = shares.max(axis=0)
+            shares -= peak
+            # NumPy's maximum is twice as fast against a row as against one number.
+            np.maximum(shares, np.full_like(peak, _LEAST_LOG_SHARE), out=shares)
+            scale = np.exp(shares, out=shares).sum(axis=0)
             yield powers, shares, scale, peak + np.log(scale)
-
-
-def exponentiate(scores: Floats) -> tuple[Floats, Floats]:
-    """Replace each column by exp(column - its peak). Return the peaks and the new sums."""
-    peak = scores.max(axis=0)
-    scores -= peak
-    np.exp(np.maximum(scores, LEAST_LOG_SHARE, out=scores), out=scores)
-    return peak, scores.sum(axis=0)
 
 
 def maximise(statistics: Statistics) -> Mixture:
