@@ -10,7 +10,7 @@ import numpy as np
 
 from voxseal.audio.decode import decode
 
-FOLDER = Path(str(files("voxseal") / "cli/demo_clips"))
+FOLDER = Path(str(files("voxseal") / "audio/demo_clips"))
 VOICES = ("cori", "john", "ljspeech")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from piper import PiperVoice
 
-FOLDER = Path(__file__).parent.parent / "src/voxseal/cli/demo_clips"
+FOLDER = Path(__file__).parent.parent / "src/voxseal/audio/demo_clips"
 VOICES = {
     "ljspeech": "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
     "john": "en/en_US/john/medium/en_US-john-medium.onnx",

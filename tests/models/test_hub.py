@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 from tests.command import voxseal
 from voxseal.cli.app import build_app
 from voxseal.errors import FileError, ModelError
-from voxseal.models import download, hub
+from voxseal.models import hub
 
 CONTENT = bytes(range(256)) * 1_000
 PINNED = replace(hub.CAMPPLUS, size=len(CONTENT), sha256=hashlib.sha256(CONTENT).hexdigest())
@@ -119,7 +119,7 @@ def headers_of(server, method):
 
 
 def test_a_file_comes_from_the_real_hub():
-    pinned = download.PinnedFile(
+    pinned = hub.PinnedFile(
         name="tokenizer",
         repository="Xenova/whisper-tiny",
         revision="5332fcc35e32a33b86612b9a57a89be7906102b1",
@@ -207,7 +207,7 @@ def test_a_failure_names_its_cause_and_leaves_nothing(
     server, monkeypatch, method, fault, cause, most_seconds
 ):
     if fault == "silent":
-        monkeypatch.setattr(download, "_FIRST_ANSWER_SECONDS", 0.3)
+        monkeypatch.setattr(hub, "_FIRST_ANSWER_SECONDS", 0.3)
     server.faults[method] = [fault] * 100
     with pytest.raises(ModelError, match=f"{cause}.*{REMEDIES}") as refusal:
         hub.campplus_path()

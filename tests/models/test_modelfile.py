@@ -16,7 +16,7 @@ from voxseal.audio.channels import read_speech
 from voxseal.audio.degrade import telephone
 from voxseal.errors import ModelError
 from voxseal.models.catalog import BUNDLED, load_model
-from voxseal.models.modelfile import MAX_BYTES, load_trained
+from voxseal.models.trained import MAX_BYTES, load_trained
 
 PAPER = (BUNDLED / "paper.voxmodel").read_bytes()
 GMM = (BUNDLED / "gmm.voxmodel").read_bytes()
@@ -51,7 +51,7 @@ def test_a_bundled_model_is_small_and_saves_as_it_loaded(data):
     assert not model.trained_on("alice")
 
 
-def test_a_new_prior_reaches_the_archive():
+def test_a_new_calibration_reaches_the_archive():
     model = load_trained(PAPER, name="paper")
     assert model.archive
     changed = replace(model, prior=replace(model.prior, centre=0.25))

@@ -19,10 +19,9 @@ from voxseal.audio.runtime import open_session, runtime, runtime_version
 from voxseal.audio.speech import seconds
 from voxseal.errors import SettingError
 from voxseal.models.hub import models_folder
-from voxseal.models.network import load_network
-from voxseal.models.onnxfile import checked_graph
-from voxseal.models.rewrite import prepare
-from voxseal.models.rewrite.rounding import round_weights
+from voxseal.models.network import load_network, prepare
+from voxseal.models.network.graph import round_weights
+from voxseal.models.network.onnxfile import checked_graph
 from voxseal.recognition.embedder import MIN_PROBE_SECONDS, Embedder
 
 SPEECH = samples_of(probe_clip("cori", 2))

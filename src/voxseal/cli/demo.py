@@ -6,7 +6,7 @@ from typer import Exit
 
 from voxseal.cli.output import say
 
-_CLIPS = Path(__file__).parent / "demo_clips"
+_CLIPS = Path(__file__).parents[1] / "audio/demo_clips"
 _USERS = ("john", "cori")
 _STRANGER = "ljspeech"
 

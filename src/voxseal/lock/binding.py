@@ -145,7 +145,7 @@ def _model_record(model: SpeakerModel) -> ModelRecord:
 
 def _model_copy(model: SpeakerModel) -> bytes | None:
     """A lock is handed to others, who could test guessed names against the speakers' hashes."""
-    from voxseal.models.modelfile import without_speakers
+    from voxseal.models.trained import without_speakers
 
     archive = None if model.name == _NEVER_RETRAINED else archive_of(model)
     return archive and without_speakers(archive)

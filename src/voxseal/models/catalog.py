@@ -18,6 +18,9 @@ from voxseal.files import PathLike, atomic_write
 from voxseal.folders import user_folder
 from voxseal.models.base import SpeakerModel, same_fingerprint
 from voxseal.models.calibration import Calibration
+from voxseal.models.hub import campplus_path
+from voxseal.models.network import load_network
+from voxseal.models.trained import MAX_BYTES, is_trained_model, load_trained
 
 ModelSpec: TypeAlias = PathLike | SpeakerModel
 """`campplus`, `gmm`, `paper`, the path of an ONNX or trained model file, or a model itself."""
@@ -26,7 +29,7 @@ DEFAULT_MODEL = "campplus"
 BUNDLED = Path(__file__).parent / "bundled"
 _SUFFIX = ".prior.json"
 _FORMAT = 1
-_BUNDLED_NAMES = ("gmm", "paper")
+_NAMES = ("campplus", "gmm", "paper")
 
 
 def load_model(
@@ -37,22 +40,20 @@ def load_model(
         if not isinstance(spec, SpeakerModel):
             raise ModelError(f"A model is a name, a path or a SpeakerModel, not {shown(spec)}.")
         return spec
-    if spec == "campplus":
-        from voxseal.models.hub import campplus_path
+    name = str(spec) if spec in _NAMES else str(Path(spec).absolute())
+    model = _load_file(model_path(spec, progress=progress), name)
+    found = find_calibration(model)
+    return model if found is model.prior else replace(model, prior=found)  # type: ignore[type-var]
 
-        model = _load_file(campplus_path(progress=progress), "campplus")
-    elif spec in _BUNDLED_NAMES:
-        model = _load_file(BUNDLED / f"{spec}.voxmodel", str(spec))
-    else:
-        model = _load_file(Path(spec), str(Path(spec).absolute()))
-    prior = find_calibration(model)
-    return model if prior is model.prior else replace(model, prior=prior)  # type: ignore[type-var]
+
+def model_path(spec: PathLike, *, download: bool = True, progress: Progress | None = None) -> Path:
+    """The file that a model's name or path stands for."""
+    if spec == "campplus":
+        return campplus_path(download=download, progress=progress)
+    return BUNDLED / f"{spec}.voxmodel" if spec in _NAMES else Path(spec)
 
 
 def _load_file(path: Path, name: str) -> SpeakerModel:
-    from voxseal.models.modelfile import MAX_BYTES, is_trained_model, load_trained
-    from voxseal.models.network import load_network
-
     try:
         with path.open("rb") as file:
             head = file.read(64)
@@ -167,12 +168,9 @@ class ModelRecord:
         A model that computes something else is refused.
         """
         if archive is not None and spec in (None, self.name):
-            from voxseal.models.modelfile import load_trained
-
             spec = load_trained(archive, name=self.name)
         remedy = "give its path with --model PATH or VOXSEAL_MODEL (model= in Python)"
-        named = self.name in (DEFAULT_MODEL, *_BUNDLED_NAMES)
-        if spec is None and not named and not Path(self.name).exists():
+        if spec is None and self.name not in _NAMES and not Path(self.name).exists():
             raise ModelError(f"The model {self.name} is not there. If it has moved, {remedy}.")
         model = load_model(self.name if spec is None else spec)
         if not same_fingerprint(model.fingerprint, self.fingerprint):

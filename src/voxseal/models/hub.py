@@ -1,16 +1,51 @@
-"""The models that voxseal downloads, and the cache that keeps them."""
+"""Downloading and keeping pinned models: the only outside connection that voxseal makes.
 
+`huggingface_hub` does the transfer. It asks again when the hub is busy, and resumes after a pause
+or a cut. What is added here is only what it lacks.
+"""
+
+import hashlib
 import logging
+import os
 import shutil
+import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from voxseal.cpu import Progress
 from voxseal.errors import FileError, ModelError
 from voxseal.files import PathLike, atomic_write, expand_home
 from voxseal.folders import user_folder
-from voxseal.models.download import PinnedFile, download_into
+
+_FIRST_ANSWER_SECONDS = 10
+_WAITS_SECONDS = (1, 2, 4)
+_HEADERS = {"user-agent": "voxseal"}  # The client's own describes the machine.
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PinnedFile:
+    """A file of a model on huggingface.co. `name` and `remedy` are for messages."""
+
+    name: str
+    repository: str
+    revision: str
+    file_name: str
+    size: int
+    sha256: str
+    remedy: str
+
+    def is_at(self, path: Path) -> bool:
+        try:
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
+        except OSError:
+            return False
+
 
 CAMPPLUS = PinnedFile(
     name="campplus",
@@ -24,8 +59,6 @@ CAMPPLUS = PinnedFile(
         "A new store can use --model gmm, which needs no download but is less accurate."
     ),
 )
-
-_log = logging.getLogger(__name__)
 
 
 def models_folder() -> Path:
@@ -81,7 +114,7 @@ def fetch(
         if source is None:
             megabytes = pinned.size / 1e6
             _log.warning("Downloading the model %s (%.0f MB), once.", pinned.name, megabytes)
-            source = download_into(Path(scratch), pinned, progress)
+            source = _download_into(Path(scratch), pinned, progress)
         with source.open("rb") as checked:
             shutil.copyfileobj(checked, file)
     return target
@@ -101,3 +134,93 @@ def fetch_campplus(
 
 def _place(pinned: PinnedFile) -> Path:
     return models_folder() / f"{pinned.name}-{pinned.sha256[:12]}{Path(pinned.file_name).suffix}"
+
+
+def _download_into(folder: Path, pinned: PinnedFile, progress: Progress | None = None) -> Path:
+    """Download `pinned` to somewhere in the empty `folder`, check it, and return its path."""
+    try:
+        path = _transfer(folder, pinned, progress)
+    except Exception as error:  # The HTTP library, and so its errors, vary with the hub's version.
+        raise _failure(pinned, _reason(error)) from error
+    if not pinned.is_at(path):
+        raise _failure(pinned, "what arrived does not have the pinned SHA-256")
+    return path
+
+
+def _transfer(folder: Path, pinned: PinnedFile, progress: Progress | None) -> Path:
+    # Without this, the client makes one more request, to learn which tools to report.
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+    from huggingface_hub.errors import HfHubHTTPError
+
+    # The client would try an unreachable hub for 23 s, and a silent one for minutes or for as long
+    # as HF_HUB_ETAG_TIMEOUT says. Any answer will do here, since the client judges it next.
+    url = hf_hub_url(pinned.repository, pinned.file_name, revision=pinned.revision)
+    with suppress(HfHubHTTPError):
+        get_hf_file_metadata(url, timeout=_FIRST_ANSWER_SECONDS, headers=_HEADERS)
+
+    waits, bar = iter(_WAITS_SECONDS), _bar_class(pinned.size, progress)
+    while True:
+        try:
+            return Path(
+                hf_hub_download(
+                    pinned.repository,
+                    pinned.file_name,
+                    revision=pinned.revision,
+                    local_dir=folder,
+                    cache_dir=folder,
+                    headers=_HEADERS,
+                    tqdm_class=bar,
+                )
+            )
+        except Exception as error:
+            # It does not retry a 5xx from the file's storage, nor in older versions a reset.
+            busy = isinstance(error, HfHubHTTPError) and error.response.status_code >= 500
+            reset = any(isinstance(cause, ConnectionResetError) for cause in _causes(error))
+            if not (busy or reset) or (wait := next(waits, None)) is None:
+                raise
+            time.sleep(wait)
+
+
+def _bar_class(size: int, progress: Progress | None) -> Any:
+    """A tqdm that draws nothing and calls `progress`. The client may use several at once."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    furthest = 0
+
+    class Bar(tqdm):
+        monitor_interval = 0  # No thread.
+        n: int
+
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options | {"disable": True})  # type: ignore[no-untyped-call]
+
+        def update(self, n: int = 1) -> None:
+            nonlocal furthest
+            self.n += n
+            if self.n > 2 * size:
+                raise ValueError("the server sends more than the pinned size")
+            furthest = max(furthest, self.n)
+            if progress:
+                progress(min(furthest, size), size)
+
+    return Bar
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    cause = error.__cause__ or error.__context__
+    return [error, *(_causes(cause) if cause else [])]
+
+
+def _reason(error: Exception) -> str:
+    """The first cause. The client's own messages are long, and can hold a signed address."""
+    causes = _causes(error)
+    for cause in causes:
+        if status := getattr(getattr(cause, "response", None), "status_code", None):
+            hint = " (check HF_TOKEN, if it is set)" if status == 401 else ""
+            return f"the server answered with status {status}{hint}"
+    return str(causes[-1]).rstrip(".") or type(causes[-1]).__name__
+
+
+def _failure(pinned: PinnedFile, cause: str) -> ModelError:
+    return ModelError(f"The model {pinned.name} could not be downloaded: {cause}. {pinned.remedy}")

@@ -18,11 +18,11 @@ from voxseal.audio.degrade import add_noise, telephone
 from voxseal.audio.recording import RATE
 from voxseal.audio.runtime import open_session
 from voxseal.cpu import single_threaded
-from voxseal.models.extractor import Extractor
-from voxseal.models.rewrite.floats import write_floats
-from voxseal.models.rewrite.graph import Graph
-from voxseal.models.rewrite.integers import observed_tensors, write_integers
-from voxseal.models.rewrite.layers import CamPlus, add_pooling_outputs, read_camplus
+from voxseal.models.network.extractor import Extractor
+from voxseal.models.network.floats import write_floats
+from voxseal.models.network.graph import Graph
+from voxseal.models.network.integers import observed_tensors, write_integers
+from voxseal.models.network.onnxfile import CamPlus, add_pooling_outputs, read_camplus
 
 _LEAST_COSINE = {"float": 0.99999, "int8": 0.995}
 _LEAST_GAIN = 1.05
@@ -62,7 +62,7 @@ def prepare(data: bytes, plain: Extractor, form: str) -> bytes | None:
 
 
 def _demo_speech(pattern: str) -> list[Floats]:
-    folder = Path(str(files("voxseal") / "cli/demo_clips"))
+    folder = Path(str(files("voxseal.audio") / "demo_clips"))
     return [read_speech(path) for path in sorted(folder.glob(pattern))]
 
 

@@ -6,9 +6,9 @@ from itertools import zip_longest
 import numpy as np
 
 from voxseal.arrays import Floats
-from voxseal.models.rewrite.floats import affine, context_mask, pool, segments_of
-from voxseal.models.rewrite.graph import FLOAT, ONE, TOP, Coded, Graph, Grid
-from voxseal.models.rewrite.layers import CamPlus, Conv, DenseBlock, DenseLayer
+from voxseal.models.network.floats import affine, context_mask, pool, segments_of
+from voxseal.models.network.graph import FLOAT, ONE, TOP, Coded, Graph, Grid
+from voxseal.models.network.onnxfile import CamPlus, Conv, DenseBlock, DenseLayer
 
 _MIDDLE = 128
 _FEATURE_STEP = 16 / _MIDDLE

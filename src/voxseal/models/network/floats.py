@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from voxseal.models.rewrite.graph import FLOAT, Graph, Grid
-from voxseal.models.rewrite.layers import CamPlus, Conv, DenseLayer, Norm
+from voxseal.models.network.graph import FLOAT, Graph, Grid
+from voxseal.models.network.onnxfile import CamPlus, Conv, DenseLayer, Norm
 
 _SEGMENT = 100  # Frames that share one context mask.
 

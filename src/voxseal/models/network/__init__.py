@@ -1,28 +1,39 @@
-"""Neural speaker models: the ONNX exports of 3D-Speaker and WeSpeaker."""
+"""Neural speaker models: the ONNX exports of 3D-Speaker and WeSpeaker.
+
+`prepare` writes CAM++ again as a faster copy, exact or in 8-bit integers. Its outcome is kept, so
+that it is paid for once and every process agrees.
+"""
 
 import hashlib
+import json
 import logging
 import os
+import platform
 import stat
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from io import BufferedReader
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from voxseal.arrays import Floats
-from voxseal.audio.runtime import runtime_version
-from voxseal.errors import ModelError, SettingError
-from voxseal.files import PathLike
+from voxseal.audio.runtime import runtime, runtime_version
+from voxseal.errors import FileError, ModelError, SettingError
+from voxseal.files import PathLike, atomic_write
 from voxseal.models.base import fingerprint_of, reference_signal
 from voxseal.models.calibration import Calibration
-from voxseal.models.extractor import Extractor
-from voxseal.models.rewrite.cache import Entry, create_entry, entry_path, read_entry
+from voxseal.models.hub import models_folder
+from voxseal.models.network.extractor import Extractor
 
 _FORMS = ("float", "int8", "plain")
 _SAME_VECTOR_COSINE = 0.99999
 _MAX_BYTES = 2**31  # Protocol Buffers cannot hold more.
 _RECENT_RUNTIME = (1, 29)  # Earlier versions pool wrongly, and have no Max or Min of bytes.
+_RECIPE = 2  # Raise it whenever this package would prepare something different.
 
 _log = logging.getLogger(__name__)
 
@@ -59,6 +70,15 @@ class CamPlusModel(NetworkModel):
             return self.extractor.embed_parts(samples, parts)
 
 
+class Prepared(NamedTuple):
+    """What the cache knows of a network. `copy` is empty if the plain graph is to be used."""
+
+    dimension: int
+    fingerprint: Floats
+    has_parts: bool
+    copy: bytes
+
+
 def load_network(path: PathLike, *, name: str, form: str | None = None) -> NetworkModel:
     """Load an ONNX file, or a copy of it in another `form` if that agrees with it and is faster.
 
@@ -72,24 +92,24 @@ def load_network(path: PathLike, *, name: str, form: str | None = None) -> Netwo
         form = "float"
     with _model_file(Path(path)) as file:
         digest = hashlib.file_digest(file, "sha256").digest()
-        place = None if form == "plain" else entry_path(digest, form)
-        entry = read_entry(place) if place else None
-        if entry and entry.graph:
-            return _copied_model(entry, name, form)
+        place = None if form == "plain" else _cache_path(digest, form)
+        prepared = _read_prepared(place) if place else None
+        if prepared and prepared.copy:
+            return _copied_model(prepared, name, form)
         file.seek(0)
         graph = file.read()
-        # Hashed again, since an entry is for other bytes if the file has just changed.
+        # Hashed again, since what was prepared is for other bytes if the file has just changed.
         unchanged = hashlib.sha256(graph).digest() == digest
-        # A file with an entry has passed the check, and a recent runtime needs no correction.
-        as_it_is = entry and unchanged and not entry.has_parts
+        # A prepared file has passed the check, and a recent runtime needs no correction.
+        as_it_is = prepared and unchanged and not prepared.has_parts
         if not (as_it_is and runtime_version() >= _RECENT_RUNTIME):
-            from voxseal.models.onnxfile import checked_graph  # onnx is slow to import.
+            from voxseal.models.network.onnxfile import checked_graph  # onnx is slow to import.
 
             graph = checked_graph(graph)
         model = _plain_model(graph, name)
-        if place and not entry and unchanged:
-            entry = create_entry(place, lambda: _prepared(graph, model, form))
-        return _copied_model(entry, name, form) if entry and entry.graph else model
+        if place and not prepared and unchanged:
+            prepared = _prepare_once(place, graph, model, form)
+        return _copied_model(prepared, name, form) if prepared and prepared.copy else model
 
 
 @contextmanager
@@ -122,18 +142,49 @@ def _plain_model(data: bytes, name: str) -> NetworkModel:
     )
 
 
-def _prepared(data: bytes, model: NetworkModel, form: str) -> Entry:
-    from voxseal.models.rewrite.prepare import prepare
-
-    copy = prepare(data, model.extractor, form) or b""
-    return Entry(model.dimension, model.fingerprint, isinstance(model, CamPlusModel), copy)
-
-
-def _copied_model(entry: Entry, name: str, form: str) -> NetworkModel:
+def _copied_model(prepared: Prepared, name: str, form: str) -> NetworkModel:
     return CamPlusModel(
         name=name,
-        dimension=entry.dimension,
-        fingerprint=entry.fingerprint,
-        extractor=Extractor.open(entry.graph, optimise=form == "float"),
+        dimension=prepared.dimension,
+        fingerprint=prepared.fingerprint,
+        extractor=Extractor.open(prepared.copy, optimise=form == "float"),
         form=form,
     )
+
+
+def _cache_path(model_digest: bytes, form: str) -> Path | None:
+    """The place for a file's contents, this runtime and this kind of processor, if there is one."""
+    processor = platform.machine(), np.show_config("dicts").get("SIMD Extensions")
+    setting = repr((_RECIPE, runtime().__version__, processor)).encode()
+    with suppress(FileError):  # The user has no cache folder.
+        return models_folder() / f"{hashlib.sha256(model_digest + setting).hexdigest()[:32]}.{form}"
+    return None
+
+
+def _read_prepared(path: Path) -> Prepared | None:
+    """The file is a CRC-32, a line of JSON and the copy. None if it is unreadable or damaged."""
+    with suppress(OSError), path.open("rb") as file:
+        checksum, line, copy = file.read(4), file.readline(), file.read()
+        if checksum == _checksum(line, copy):
+            dimension, fingerprint, has_parts = json.loads(line)
+            return Prepared(dimension, np.array(fingerprint, dtype=np.float32), has_parts, copy)
+    return None
+
+
+def _prepare_once(path: Path, graph: bytes, model: NetworkModel, form: str) -> Prepared | None:
+    """Another process may be first, and then wins. Where nothing can be kept, nothing is made."""
+    with suppress(FileError, OSError):
+        if path.exists() and _read_prepared(path) is None:
+            path.unlink()
+        with atomic_write(path) as file:
+            from voxseal.models.network.prepare import prepare
+
+            copy = prepare(graph, model.extractor, form) or b""
+            facts = [model.dimension, model.fingerprint.tolist(), isinstance(model, CamPlusModel)]
+            line = json.dumps(facts).encode() + b"\n"
+            file.writelines([_checksum(line, copy), line, copy])
+    return _read_prepared(path)
+
+
+def _checksum(line: bytes, copy: bytes) -> bytes:
+    return zlib.crc32(copy, zlib.crc32(line)).to_bytes(4)
