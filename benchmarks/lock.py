@@ -14,8 +14,8 @@ from voxseal.cpu import single_threaded
 from voxseal.evaluation.corpus import read_corpus
 from voxseal.lock import PasswordCost, lock_file, unlock_file
 from voxseal.models.catalog import load_model
-from voxseal.protect.commitment import FuzzyCommitment, design_code, opening_cosine
 from voxseal.protect.passwords import stretch
+from voxseal.protect.schemes.commitment import FuzzyCommitment, design_code, opening_cosine
 from voxseal.recognition.embedder import Embedder
 
 

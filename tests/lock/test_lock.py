@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from tests.people import PRIOR, VectorModel, probe, voice
 from voxseal import Key
@@ -19,6 +20,7 @@ from voxseal.lock import (
     PasswordCost,
     UnlockError,
     bind_key,
+    binding,
     container,
     lock_file,
     recover_file,
@@ -26,7 +28,9 @@ from voxseal.lock import (
     release_key,
     unlock_file,
 )
-from voxseal.lock.content import CHUNK_BYTES
+from voxseal.lock.container import CHUNK_BYTES
+from voxseal.lock.header import SCHEMES
+from voxseal.protect.schemes.commitment import FuzzyCommitment
 
 QUICK = PasswordCost(mebibytes=8, passes=1)
 PASSWORD = "open, sesame"
@@ -225,8 +229,26 @@ def test_another_kind_of_file_and_a_newer_format_are_named():
         recover_key(record[: START - 9] + b"\2" + record[START - 8 :], "")
 
 
+def test_the_header_names_the_scheme_that_opens_it(monkeypatch):
+    class Other(FuzzyCommitment):
+        def __init__(self, frozen, dimension, seed):
+            super().__init__(frozen, dimension, seed[::-1])
+
+    with monkeypatch.context() as patch:
+        patch.setitem(SCHEMES, "other", Other)
+        with monkeypatch.context() as making:
+            making.setattr(binding, "_NEW_SCHEME", "other")
+            made = bound()
+        assert release_key(made.record, probe(1), password=PASSWORD) == made.key
+    with pytest.raises(DamagedError, match=r"scheme 'other'.*only polar\. Upgrade"):
+        release_key(made.record, probe(1), password=PASSWORD)
+    with pytest.raises(DamagedError, match="type list"):
+        recover_key(rewritten(bound().record, code=[]), "")
+
+
 def test_a_lock_that_does_not_read_back_is_not_reported_or_kept(paths, monkeypatch):
-    monkeypatch.setattr(container, "encrypt", lambda *_: [bytes(27)])
+    ciphers = iter([AESGCM(bytes(32)), AESGCM(bytes([1] * 32))])
+    monkeypatch.setattr(container, "_cipher", lambda *_: next(ciphers))
     with pytest.raises(FileError, match="did not open"):
         lock(paths)
     assert listing(paths) == ["plain"]

@@ -16,7 +16,7 @@ from tests.command import shell, voxseal
 from tests.people import VectorModel, voice
 from voxseal import Key
 from voxseal.lock import lock_file
-from voxseal.lock.content import CHUNK_BYTES
+from voxseal.lock.container import CHUNK_BYTES
 
 PASSWORD = {"VOXSEAL_PASSWORD": "caf\u00e9 au lait"}
 OWNER, STRANGER = probe_clip("john"), probe_clip("cori")

@@ -13,7 +13,7 @@ from voxseal.lock import UnlockError, bind_key, recover_file, release_key, unloc
 from voxseal.lock.binding import model_of
 from voxseal.lock.header import read_header
 from voxseal.models import catalog
-from voxseal.protect.commitment import design_code, opening_cosine
+from voxseal.protect.schemes.commitment import design_code, opening_cosine
 
 KEY = Key([bytes(32)])
 CLIPS, OWNER = enrolment_clips("john"), probe_clip("john")

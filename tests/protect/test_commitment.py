@@ -8,9 +8,14 @@ from tests.people import DIMENSION, PRIOR, probe, voice
 from voxseal.arrays import unit_length
 from voxseal.errors import SettingError
 from voxseal.evaluation.audit.linkers import decodability
-from voxseal.protect import polar
-from voxseal.protect.commitment import FuzzyCommitment, bits_of, design_code, opening_cosine
 from voxseal.protect.passwords import PasswordCost, password_bytes, stretch
+from voxseal.protect.schemes.commitment import (
+    FuzzyCommitment,
+    bits_of,
+    design_code,
+    opening_cosine,
+    polar,
+)
 from voxseal.recognition.calibrating import own_cosine, stranger_cosine
 
 FROZEN = design_code(0.6)

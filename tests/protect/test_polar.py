@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from voxseal.errors import SettingError
-from voxseal.protect import polar
-from voxseal.protect.listdecoder import list_decode
+from voxseal.protect.schemes.commitment import polar
+from voxseal.protect.schemes.commitment.polar import list_decode
 
 
 def generator(bits):

@@ -151,7 +151,8 @@ def unlock_command(
     from voxseal.cli import pipes
     from voxseal.cli.recordings import probe_source
     from voxseal.lock.binding import SecondSecret, find_secret, model_of, secret_of
-    from voxseal.lock.files import LockedFile, inputs_of
+    from voxseal.lock.container import LockedFile
+    from voxseal.lock.files import inputs_of
     from voxseal.lock.streams import check_output, name_of, reading
     from voxseal.protect.keys import Key
     from voxseal.recognition.embedder import Embedder

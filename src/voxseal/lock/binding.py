@@ -2,26 +2,23 @@
 
 import re
 import secrets
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias
 
 from voxseal.arrays import Floats
 from voxseal.audio.recording import Source
 from voxseal.errors import ModelError, SettingError, SpeechError
-from voxseal.lock.header import SALT_BYTES, Header, UnlockError
+from voxseal.lock.header import SALT_BYTES, SCHEMES, Header, UnlockError
 from voxseal.models.base import SpeakerModel, same_fingerprint
 from voxseal.models.catalog import ModelRecord, ModelSpec, archive_of, load_model
-from voxseal.protect.commitment import FuzzyCommitment, design_code, opening_cosine
+from voxseal.models.trained import without_speakers
 from voxseal.protect.keys import KEY_BYTES, Key
 from voxseal.protect.passwords import PasswordCost, check_new_password, password_bytes, stretch
-from voxseal.recognition.embedder import Embedder
+from voxseal.recognition.embedder import Embedder, Recordings
 from voxseal.recognition.embeddings import Band, Probe, Voice
 
-Enrolment: TypeAlias = Source | Iterable[Source] | Voice
-
+_NEW_SCHEME = "polar"
 _NEVER_RETRAINED = "paper"
 
 
@@ -48,7 +45,7 @@ class SecondSecret:
 
 
 def bind(
-    audio: Enrolment,
+    audio: Recordings | Voice,
     second: SecondSecret,
     *,
     model: ModelSpec,
@@ -68,16 +65,17 @@ def bind(
     _require_model(record, voice.fingerprint)
     secret, salt = secrets.token_bytes(KEY_BYTES), secrets.token_bytes(SALT_BYTES)
     cost = None if second.password is None else cost or PasswordCost()
-    frozen = design_code(opening_cosine(record.calibration))
-    scheme = FuzzyCommitment(frozen, loaded.dimension, second.seeds(salt, cost)[0])
+    frozen = SCHEMES[_NEW_SCHEME].design(record.calibration)
+    scheme = SCHEMES[_NEW_SCHEME](frozen, loaded.dimension, second.seeds(salt, cost)[0])
     commitment = scheme.encode(voice.vectors, secret)
-    # The pieces, unlike their mean, are as noisy as a later recording will be at best.
+    # The segments, unlike their mean, are as noisy as a later recording will be at best.
     if scheme.open(voice.vectors, commitment) is None:
         raise SpeechError(
             "These recordings are too unlike each other to open their own lock. "
             "Record a few full sentences of one person, in a quiet place."
         )
     header = Header(
+        scheme=_NEW_SCHEME,
         model=record,
         archive=_model_copy(loaded),
         frozen=frozen,
@@ -103,7 +101,7 @@ def find_secret(
         probe = Embedder(model_of(header, model), threads).probe(audio, channel=channel)
     _require_model(header.model, probe.fingerprint)
     for seed in second.seeds(header.salt, header.cost):
-        scheme = FuzzyCommitment(header.frozen, probe.vectors.shape[1], seed)
+        scheme = SCHEMES[header.scheme](header.frozen, probe.vectors.shape[1], seed)
         if secret := scheme.open(probe.vectors, header.commitment):
             return secret
     raise UnlockError
@@ -136,7 +134,7 @@ def secret_of(recovery_code: str) -> bytes:
 def _model_record(model: SpeakerModel) -> ModelRecord:
     """The home folder is left out of a model's path, since it often names its owner."""
     record, path = ModelRecord.of(model), Path(model.name)
-    # A store's code can be large, and a lock has no use for it.
+    # A store's binariser can be large, and a lock has no use for it.
     record = replace(record, calibration=replace(record.calibration, code={}))
     with suppress(RuntimeError, ValueError):  # There is no home, or the model is not in it.
         return replace(record, name=f"~/{path.relative_to(Path.home()).as_posix()}")
@@ -145,8 +143,6 @@ def _model_record(model: SpeakerModel) -> ModelRecord:
 
 def _model_copy(model: SpeakerModel) -> bytes | None:
     """A lock is handed to others, who could test guessed names against the speakers' hashes."""
-    from voxseal.models.trained import without_speakers
-
     archive = None if model.name == _NEVER_RETRAINED else archive_of(model)
     return archive and without_speakers(archive)
 

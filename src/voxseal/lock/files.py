@@ -2,29 +2,25 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
-from functools import partial
-from itertools import chain, count
-from typing import Any
+from contextlib import suppress
 
 from voxseal.audio.recording import Source
 from voxseal.cpu import Progress
 from voxseal.errors import FileError, ModelError
 from voxseal.files import atomic_write
-from voxseal.lock.binding import Enrolment, SecondSecret, bind, find_secret, secret_of
-from voxseal.lock.container import Tick, prove_lock, write_lock
-from voxseal.lock.content import CHUNK_BYTES, decrypt
-from voxseal.lock.header import Readable, read_header
-from voxseal.lock.streams import Place, Reader, check_output, file_path, reading, send, spool
-from voxseal.models.catalog import BUNDLED, DEFAULT_MODEL, ModelSpec
+from voxseal.lock.binding import SecondSecret, bind, find_secret, secret_of
+from voxseal.lock.container import LockedFile, blocks, prove_lock, ticker, write_lock
+from voxseal.lock.streams import Place, check_output, file_path, reading, send, spool
+from voxseal.models.catalog import DEFAULT_MODEL, ModelSpec, model_path
 from voxseal.protect.keys import Key
 from voxseal.protect.passwords import PasswordCost
-from voxseal.recognition.embeddings import Probe
+from voxseal.recognition.embedder import Recordings, listed
+from voxseal.recognition.embeddings import Probe, Voice
 
 
 def lock_file(
     source: Place,
-    audio: Enrolment,
+    audio: Recordings | Voice,
     out: Place,
     *,
     password: str | None = None,
@@ -38,31 +34,51 @@ def lock_file(
 ) -> str:
     """Encrypt `source` into `out`, for the voice in `audio` together with a password or a key.
 
-    Return the recovery code, which opens the file by itself and is kept nowhere else. `out` is
-    written only after the lock has been read back and opened. Each of `source` and `out` is a
-    path or a binary stream. A password needs 12 characters or more.
+    Args:
+        source: A path or a binary stream. It is left as it is.
+        audio: Recordings of one person with 3 s of speech or more, or an analysed `Voice`.
+        out: A path or a binary stream. It is written only after the lock has been opened once.
+        password: The second secret, of 12 characters or more. Give either this or `key`.
+        key: A second secret that cannot be guessed.
+        model: The speaker model, as `load_model` takes it. It must be calibrated.
+        cost: The settings of Argon2id, for a password.
+        channel: The speaker's channel, counting from 1.
+        threads: The most threads to use. By default, one for each core.
+        overwrite: Whether `out` may be replaced. An input never is.
+        progress: Called with (done, total) as a large file is worked through.
+
+    Returns:
+        The recovery code, which opens the file by itself and is kept nowhere else.
+
+    Raises:
+        SettingError: There is not exactly one second secret, or the password is too short.
+        AudioError: The recordings are unreadable, too short, or not of one person.
+        ModelError: The model is missing or has no calibration.
+        FileError: `source` cannot be read, or `out` cannot or may not be written.
+
+    Example:
+        code = lock_file("notes.txt", ["bob-1.wav", "bob-2.wav"], "notes.voxlock", key=key)
     """
     second = SecondSecret(password, key)
-    recordings: list[Any] = [audio]
-    if isinstance(audio, Iterable) and not _is_one_recording(audio):
-        audio = recordings = list(audio)
+    recordings = []
+    if not isinstance(audio, Voice):
+        audio = recordings = listed(audio)
     with reading(source) as content:
         check_output(out, inputs_of(source, recordings, key, model), overwrite=overwrite)
         header, secret, probe = bind(
             audio, second, model=model, cost=cost, channel=channel, threads=threads
         )
-        tick, path = _ticker(progress, content, passes=2), file_path(out)
+        tick, path = ticker(progress, content, passes=2), file_path(out)
         with atomic_write(path, overwrite=overwrite) if path else spool() as file:
             if not write_lock(header, secret, content, file, tick) and content.size != 0:
                 raise FileError(
                     f"Nothing came from {content.name}, so nothing was locked. "
                     "Check the program that writes to it."
                 )
-            file.seek(0)
             code = prove_lock(file, probe, second, tick)
             if not path:
                 file.seek(0)
-                send(_blocks(file), out)
+                send(blocks(file), out)
     return code
 
 
@@ -79,10 +95,23 @@ def unlock_file(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> None:
-    """Decrypt `source` into `out`, or raise `UnlockError`. `model` locates one that has moved.
+    """Decrypt `source` into `out`, with its owner's voice and its password or key.
 
-    Each of `source` and `out` is a path or a binary stream. `out` is written only after all of
-    the content has proved to be whole.
+    Args:
+        source: A path or a binary stream that holds a lock.
+        audio: One recording of the owner, or an analysed `Probe`.
+        out: A path or a binary stream. It is written only after all has proved to be whole.
+        model: Where the lock's model is, if it has moved.
+        password, key, channel, threads, overwrite, progress: As for `lock_file`.
+
+    Raises:
+        UnlockError: The voice, password or key is wrong, or the lock is damaged.
+        DamagedError: `source` is not a lock, or needs a newer voxseal.
+        ModelError: The lock's model cannot be found.
+        AudioError, FileError, SettingError: As for `lock_file`.
+
+    Example:
+        unlock_file("notes.voxlock", "bob-3.wav", "notes.txt", key=key)
     """
     second = SecondSecret(password, key)
     with reading(source) as file:
@@ -103,51 +132,24 @@ def recover_file(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> None:
-    """Like `unlock_file`, with no voice, password or model."""
+    """Decrypt `source` into `out`, with no voice, password or model.
+
+    Args:
+        recovery_code: What `lock_file` returned, in either case and with any spacing.
+        source, out, overwrite, progress: As for `unlock_file`.
+
+    Raises:
+        UnlockError: The code is wrong, or the lock is damaged.
+        DamagedError, FileError: As for `unlock_file`.
+
+    Example:
+        recover_file("notes.voxlock", code, "notes.txt")
+    """
     with reading(source) as file:
         locked = LockedFile(file)
         inputs = inputs_of(source, [], None, locked.header.model.name)
         check_output(out, inputs, overwrite=overwrite)
         locked.decrypt(secret_of(recovery_code), out, overwrite=overwrite, progress=progress)
-
-
-class LockedFile:
-    """A lock whose header has been read. It is decrypted once, since a pipe cannot be reread."""
-
-    def __init__(self, file: Reader) -> None:
-        self._file = file
-        self.header, self._digest = read_header(file, file.name)
-
-    def decrypt(
-        self, secret: bytes, out: Place, *, overwrite: bool, progress: Progress | None
-    ) -> None:
-        path = file_path(out)
-        tick = _ticker(progress, self._file, passes=1 if path else 2)
-
-        def chunks(file: Readable) -> Iterator[bytes]:
-            for chunk in decrypt(file, secret, self._digest):
-                yield chunk
-                tick()
-
-        if path:
-            rest = chunks(self._file)
-            first = next(rest)  # A wrong recovery code shows here, before anything is created.
-            with atomic_write(path, overwrite=overwrite, private=True) as plain:
-                plain.writelines(chain([first], rest))
-            return
-        # What a stream has taken cannot be recalled, so a first pass proves that all is whole.
-        with ExitStack() as stack:
-            file, start = self._file.file, 0
-            if self._file.size is None:
-                file = stack.enter_context(spool())
-                file.writelines(_blocks(self._file))
-            else:
-                start = file.tell()
-            file.seek(start)
-            for _ in chunks(file):
-                pass
-            file.seek(start)
-            send(chunks(file), out)
 
 
 def inputs_of(
@@ -157,32 +159,6 @@ def inputs_of(
     yield from (source, *recordings, key and key.path)
     for model in models:
         name = model if isinstance(model, str | os.PathLike) else getattr(model, "name", None)
-        if name == DEFAULT_MODEL:
-            from voxseal.models.hub import campplus_path
-
-            with suppress(ModelError):
-                yield campplus_path(download=False)
-        else:
-            yield BUNDLED / f"{name}.voxmodel" if name in ("gmm", "paper") else name
-
-
-def _is_one_recording(audio: object) -> bool:
-    one = isinstance(audio, str | bytes | bytearray | memoryview)
-    return one or hasattr(audio, "read") or hasattr(audio, "__array__")
-
-
-def _blocks(file: Readable) -> Iterator[bytes]:
-    return iter(partial(file.read, CHUNK_BYTES), b"")
-
-
-def _ticker(progress: Progress | None, file: Reader, *, passes: int) -> Tick:
-    """A function to call after each chunk. A pipe has no size, so its total grows."""
-    total = passes * ((file.size or 0) // CHUNK_BYTES + 1)
-    counter = count(1)
-
-    def tick() -> None:
-        done = next(counter)
-        if progress and max(done, total) > passes:  # One chunk is not worth reporting.
-            progress(done, max(done, total))
-
-    return tick
+        if name:
+            with suppress(ModelError):  # It has not been downloaded.
+                yield model_path(name, download=False)

@@ -13,15 +13,17 @@ import hashlib
 import json
 import struct
 from dataclasses import asdict, dataclass, field
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from voxseal.arrays import Flags
-from voxseal.errors import DamagedError, VoxsealError
+from voxseal.errors import DamagedError, VoxsealError, shown
+from voxseal.lock.streams import Reader
 from voxseal.models.catalog import ModelRecord
-from voxseal.protect.commitment import CODE_SIZES, Commitment, bits_of
 from voxseal.protect.passwords import PasswordCost
+from voxseal.protect.schemes import Commitment, KeyBinding
+from voxseal.protect.schemes.commitment import FuzzyCommitment, bits_of
 
 VERSION = 1
 SALT_BYTES = 16
@@ -29,12 +31,10 @@ _MAGIC = b"voxseal lock\n"
 _SIZES = struct.Struct(">HII")
 _MOST_FIELD_BYTES = 1 << 17
 _MOST_MODEL_BYTES = 1 << 30
-_ALGORITHMS = {"code": "polar", "cipher": "aes-256-gcm-stream"}
+_CIPHER = "aes-256-gcm-stream"
 
-
-class Readable(Protocol):
-    def read(self, size: int, /) -> bytes:
-        """`size` bytes, or fewer only at the end."""
+SCHEMES: dict[str, type[KeyBinding]] = {"polar": FuzzyCommitment}
+"""By the name in a header's `code` field."""
 
 
 class UnlockError(VoxsealError):
@@ -49,6 +49,7 @@ class UnlockError(VoxsealError):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Header:
+    scheme: str
     model: ModelRecord
     archive: bytes | None = field(repr=False)
     frozen: Flags = field(repr=False)
@@ -61,7 +62,9 @@ class Header:
 
 def write_header(header: Header, file: BinaryIO) -> bytes:
     """Write `header` and return its digest."""
-    fields = _ALGORITHMS | {
+    fields = {
+        "code": header.scheme,
+        "cipher": _CIPHER,
         "model": header.model.to_dict(),
         "argon2id": asdict(header.cost) if header.cost else None,
         "frozen": _text(np.packbits(header.frozen).tobytes()),
@@ -76,7 +79,7 @@ def write_header(header: Header, file: BinaryIO) -> bytes:
     return digest
 
 
-def read_header(file: Readable, name: str) -> tuple[Header, bytes]:
+def read_header(file: Reader, name: str) -> tuple[Header, bytes]:
     """Read a header and its digest, and leave `file` at the start of the content."""
     if file.read(len(_MAGIC)) != _MAGIC:
         raise DamagedError(f"{name} was not locked by voxseal, or its start is damaged.")
@@ -96,9 +99,15 @@ def read_header(file: Readable, name: str) -> tuple[Header, bytes]:
     if file.read(len(digest)) != digest:
         raise UnlockError
     try:
-        return _parse(json.loads(text), archive), digest
+        fields = json.loads(text)
+        if isinstance(scheme := fields["code"], str) and scheme in SCHEMES:
+            return _parse(fields, archive), digest
     except (VoxsealError, ValueError, TypeError, KeyError, RecursionError):
         raise UnlockError from None
+    raise DamagedError(
+        f"{name} was locked with the scheme {shown(scheme)}, and this voxseal knows only "
+        f"{', '.join(SCHEMES)}. Upgrade voxseal."
+    )
 
 
 def _parse(fields: dict[str, Any], archive: bytes) -> Header:
@@ -106,23 +115,23 @@ def _parse(fields: dict[str, Any], archive: bytes) -> Header:
         base64.b64decode(fields[name], validate=True)
         for name in ("frozen", "salt", "helper", "wrapped")
     )
-    model = ModelRecord.from_dict(fields["model"])
-    if not (
-        all(fields[name] == value for name, value in _ALGORITHMS.items())
-        and 8 * len(frozen) in CODE_SIZES
-        and len(helper) == len(frozen)
-        and len(salt) == SALT_BYTES
-        and isinstance(model.name, str)
-    ):
-        raise UnlockError
-    return Header(
-        model=model,
+    header = Header(
+        scheme=fields["code"],
+        model=ModelRecord.from_dict(fields["model"]),
         archive=archive or None,
         frozen=bits_of(frozen),
         cost=None if fields["argon2id"] is None else PasswordCost(**fields["argon2id"]),
         salt=salt,
         commitment=Commitment(helper, wrapped),
     )
+    if not (
+        fields["cipher"] == _CIPHER
+        and SCHEMES[header.scheme].is_well_formed(header.frozen, header.commitment)
+        and len(salt) == SALT_BYTES
+        and isinstance(header.model.name, str)
+    ):
+        raise UnlockError
+    return header
 
 
 def _text(data: bytes) -> str:

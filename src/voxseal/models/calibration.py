@@ -48,6 +48,10 @@ class Calibration:
     alias_gap: float = 0.4
     """When two users are one person, as shares of the way from `centre` to their cohesion."""
 
+    lock_caution: float = 0.43
+    """A lock has no users to learn from, so it must allow for strangers who share a room and a
+    language. It gives up this share of the gap from `stranger_cosine` to `own_cosine`."""
+
     def to_dict(self) -> dict[str, Any]:
         """Without the defaults, which are part of the format: changing one needs a new format."""
         values = {field: getattr(self, field.name) for field in fields(self)}

@@ -9,7 +9,6 @@ Secrecy rests on the second secret. Whoever has it needs only a voice that is cl
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,19 +17,15 @@ from voxseal.binary.projection import RandomProjection
 from voxseal.binary.randomness import random_bits, random_permutation
 from voxseal.errors import DamagedError
 from voxseal.models.calibration import Calibration
-from voxseal.protect import polar
 from voxseal.protect.keys import KEY_BYTES, derive
-from voxseal.protect.listdecoder import LIST_SIZE, list_decode
+from voxseal.protect.schemes import Commitment
+from voxseal.protect.schemes.commitment import polar
 from voxseal.protect.sealing import Sealer
 from voxseal.recognition.calibrating import segment_groups
 
 CODE_SIZES = tuple(1 << order for order in range(11, 17))
 _SHORTEST_MESSAGE = 128
 _CONTEXT = b"voxseal/1/commitment"
-
-# A lock has no population to learn from, so it must allow for strangers who share a room and a
-# language. It gives up this share of the gap between ordinary strangers and the owner.
-_CAUTION = 0.43
 _STRICTEST = 0.999
 
 
@@ -38,10 +33,10 @@ def bits_of(data: bytes) -> Flags:
     return np.unpackbits(np.frombuffer(data, dtype=np.uint8)).view(bool)
 
 
-def opening_cosine(prior: Calibration) -> float:
+def opening_cosine(calibration: Calibration) -> float:
     """How close to the enrolment a probe must come to open a commitment half the time."""
-    gap = max(prior.own_cosine - prior.stranger_cosine, 0)
-    return min(max(prior.stranger_cosine + _CAUTION * gap, 0), _STRICTEST)
+    gap = max(calibration.own_cosine - calibration.stranger_cosine, 0)
+    return min(max(calibration.stranger_cosine + calibration.lock_caution * gap, 0), _STRICTEST)
 
 
 def design_code(cosine: float) -> Flags:
@@ -57,19 +52,8 @@ def design_code(cosine: float) -> Flags:
     return polar.frozen_bits(bits, max(length, _SHORTEST_MESSAGE))
 
 
-@dataclass(frozen=True)
-class Commitment:
-    """What is stored. Without the second secret, both parts look like random bytes."""
-
-    helper: bytes = field(repr=False)
-    """The auxiliary data (AD): the voice's bits, plus a random codeword, plus the pad."""
-
-    wrapped: bytes = field(repr=False)
-    """The pseudonymous identifier (PI): the secret, sealed under that codeword."""
-
-
 class FuzzyCommitment:
-    """The scheme for one record. `seed` comes from the second secret and is never used twice."""
+    """A `KeyBinding` whose helper data is the voice's bits, plus a random codeword, plus a pad."""
 
     def __init__(self, frozen: Flags, dimension: int, seed: bytes) -> None:
         bits = len(frozen)
@@ -83,8 +67,16 @@ class FuzzyCommitment:
         self.order = random_permutation(derive(seed, "commitment/permutation"), bits)
         self._pad = random_bits(derive(seed, "commitment/pad"), bits)
 
+    @staticmethod
+    def design(calibration: Calibration) -> Flags:
+        return design_code(opening_cosine(calibration))
+
+    @staticmethod
+    def is_well_formed(frozen: Flags, commitment: Commitment) -> bool:
+        return len(frozen) in CODE_SIZES and 8 * len(commitment.helper) == len(frozen)
+
     def encode(self, vectors: Floats, secret: bytes) -> Commitment:
-        """Bind `secret` to an enrolment's pieces, of shape (pieces, dimension)."""
+        """Bind `secret` to an enrolment's segments, of shape (segments, dimension)."""
         message = random_bits(secrets.token_bytes(KEY_BYTES), int((~self.frozen).sum()))
         codeword = polar.encode(message, self.frozen)
         helper = self.enrolled_bits(vectors) ^ codeword ^ self._pad
@@ -92,7 +84,7 @@ class FuzzyCommitment:
         return Commitment(np.packbits(helper).tobytes(), wrapped)
 
     def record(self, vectors: Floats, helper: bytes) -> Iterator[bytes]:
-        """The keys that a probe's pieces, of shape (pieces, dimension), find likeliest."""
+        """The keys that a probe's segments, of shape (segments, dimension), find likeliest."""
         return map(self.key_of, self.decode(self.values(vectors), helper))
 
     @staticmethod
@@ -106,10 +98,10 @@ class FuzzyCommitment:
     def open(self, vectors: Floats, commitment: Commitment) -> bytes | None:
         return self.compare(self.record(vectors, commitment.helper), commitment.wrapped)
 
-    def decode(self, values: Floats, helper: bytes, *, list_size: int = LIST_SIZE) -> Flags:
+    def decode(self, values: Floats, helper: bytes, *, list_size: int = polar.LIST_SIZE) -> Flags:
         """The likeliest codewords, best first."""
         beliefs = np.where(self.unpadded(helper), -values, values)
-        return list_decode(beliefs, self.frozen, list_size=list_size)
+        return polar.list_decode(beliefs, self.frozen, list_size=list_size)
 
     def enrolled_bits(self, vectors: Floats) -> Flags:
         return self.values(segment_groups(vectors)) < 0
@@ -120,8 +112,8 @@ class FuzzyCommitment:
 
     def values(self, vectors: Floats) -> Floats:
         """This record's view of a voice. A value is negative where its bit is one."""
-        # The vectors take turns. Their mean would bring strangers closer with every second of
-        # speech, on either side, and one message length could not suit all.
+        # Of n vectors, number i mod n supplies value i. Their mean would bring strangers closer
+        # with every second of speech, on either side, and one message length could not suit all.
         values = np.empty(len(self.order), dtype=np.float32)
         for turn, vector in enumerate(vectors):
             places = slice(turn, None, len(vectors))
