@@ -1,7 +1,7 @@
 """One framing and mel filterbank for MFCCs and for neural models, as Kaldi defines them."""
 
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -66,7 +66,7 @@ def _band_energies(samples: Floats, taper: Floats, weights: Floats) -> Floats:
     energies = np.empty((len(frames), weights.shape[1]), dtype=np.float32)
     # Every step works in place on whole rows of these, since fresh memory is slow.
     buffer = np.zeros((_FRAMES_PER_BLOCK, FFT_SIZE), dtype=np.float32)
-    spectra = np.empty((_FRAMES_PER_BLOCK, FFT_SIZE // 2 + 1), dtype=np.complex64)
+    spectra: Any = np.empty((_FRAMES_PER_BLOCK, FFT_SIZE // 2 + 1), dtype=np.complex64)
     for start in range(0, len(frames), _FRAMES_PER_BLOCK):
         rows = slice(start, start + _FRAMES_PER_BLOCK)
         block = buffer[: len(frames[rows])]

@@ -144,7 +144,8 @@ def add_pooling_outputs(
         graph.node.append(helper.make_node("Identity", [pooled], [frames]))
     else:
         transit = network.blocks[-1].transit.result
-        rectified = next((node.output[0] for node in graph.node if transit in node.input), transit)
+        relus = (node for node in graph.node if node.op_type == "Relu" and transit in node.input)
+        rectified = next((node.output[0] for node in relus), transit)
         graph.node.append(helper.make_node("Transpose", [rectified], [frames], perm=[0, 2, 1]))
     matrix = np.vstack([network.output.weight[:, :, 0].T, network.output.bias])
     graph.initializer.append(numpy_helper.from_array(matrix, layer))
