@@ -11,7 +11,7 @@ from pathlib import Path
 from voxseal import Key, VoiceStore
 
 ROOT = Path(__file__).parent.parent
-CLIPS, FOLDER = ROOT / "src/voxseal/cli/demo_clips", ROOT / "tests/store/sample"
+CLIPS, FOLDER = ROOT / "src/voxseal/audio/demo_clips", ROOT / "tests/store/sample"
 
 for old in FOLDER.glob("*"):
     old.unlink()

@@ -14,16 +14,16 @@ from voxseal.evaluation.audit.inversion import invert
 from voxseal.lock.header import SALT_BYTES
 from voxseal.models.base import SpeakerModel
 from voxseal.models.catalog import require_calibration
-from voxseal.protect.commitment import (
-    Commitment,
+from voxseal.protect.keys import KEY_BYTES
+from voxseal.protect.passwords import PasswordCost, stretch
+from voxseal.protect.schemes import Commitment
+from voxseal.protect.schemes.commitment import (
     FuzzyCommitment,
     bits_of,
     design_code,
     opening_cosine,
 )
-from voxseal.protect.keys import KEY_BYTES
-from voxseal.protect.listdecoder import LIST_SIZE
-from voxseal.protect.passwords import PasswordCost, stretch
+from voxseal.protect.schemes.commitment.polar import LIST_SIZE
 from voxseal.recognition.embeddings import Voice
 
 QUICK = PasswordCost(mebibytes=8, passes=1)

@@ -10,7 +10,7 @@ from voxseal.binary.template import Template, distances
 from voxseal.cpu import parallel_map
 from voxseal.evaluation.audit.database import Stolen
 from voxseal.evaluation.audit.linkage import Scores
-from voxseal.protect.listdecoder import list_decode
+from voxseal.protect.schemes.commitment.polar import list_decode
 
 
 def linker_scores(

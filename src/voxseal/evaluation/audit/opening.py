@@ -14,7 +14,7 @@ from voxseal.evaluation.resampling import Estimate, Resampler, speaker_draws
 from voxseal.lock.binding import SecondSecret, bind
 from voxseal.models.base import SpeakerModel
 from voxseal.models.catalog import require_calibration
-from voxseal.protect.commitment import FuzzyCommitment, design_code, opening_cosine
+from voxseal.protect.schemes.commitment import FuzzyCommitment, design_code, opening_cosine
 from voxseal.recognition.embeddings import Probe, Voice
 
 MOST_STRANGER_TRIALS = 50_000

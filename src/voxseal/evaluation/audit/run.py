@@ -27,7 +27,7 @@ from voxseal.evaluation.audit.opening import Opening, measure_opening
 from voxseal.evaluation.audit.references import PlainAllocation, XorWithClearMask
 from voxseal.evaluation.audit.sealed import SealedStore
 from voxseal.models.base import SpeakerModel
-from voxseal.protect.listdecoder import LIST_SIZE
+from voxseal.protect.schemes.commitment.polar import LIST_SIZE
 from voxseal.recognition.embeddings import Voice
 from voxseal.recognition.segments import SEGMENT_SECONDS
 

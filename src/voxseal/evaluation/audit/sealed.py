@@ -14,8 +14,8 @@ from voxseal.errors import DamagedError, WrongKeyError
 from voxseal.evaluation.audit.database import Stolen
 from voxseal.evaluation.audit.inversion import invert
 from voxseal.models.base import SpeakerModel
-from voxseal.protect.commitment import bits_of
 from voxseal.protect.keys import Key
+from voxseal.protect.schemes.commitment import bits_of
 from voxseal.recognition.embeddings import Probe, Voice
 from voxseal.recognition.segments import SEGMENT_SECONDS
 from voxseal.store import schema

@@ -89,7 +89,7 @@ def em_step(ubm: Mixture, features: Counted[Floats], passes: Passes, *, step: in
 
 
 def _thinned_statistics(ubm: Mixture, step: int, features: Floats) -> Statistics:
-    return ubm.statistics(features[::step], compiled=True)
+    return ubm.statistics(features[::step])
 
 
 def _sample_frames(recipe: BranchRecipe, step: int, block: Block) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, TypeAlias
 from voxseal.audio.cepstra import FrontEnd
 from voxseal.errors import SettingError
 from voxseal.models.mixture import check_relevance
-from voxseal.models.modelfile import MAX_COMPONENTS, MAX_RANK
+from voxseal.models.trained import MAX_COMPONENTS, MAX_RANK
 
 Variation: TypeAlias = Literal["total", "within", "between"]
 

@@ -22,8 +22,7 @@ from voxseal.evaluation.training.spool import spooled
 from voxseal.evaluation.workers import Workers, local_workers
 from voxseal.files import PathLike
 from voxseal.models.calibration import Calibration
-from voxseal.models.modelfile import load_trained
-from voxseal.models.trained import TrainedModel, speaker_digest
+from voxseal.models.trained import TrainedModel, load_trained, speaker_digest
 
 _FEWEST_FRAMES_PER_COMPONENT = 20
 _FEWEST_FRAMES_PER_RANK = 600
