@@ -15,7 +15,7 @@ from voxseal import Audio, VoiceStore, VoxsealError
 from voxseal.audio.decode import decode
 from voxseal.cpu import parallel_map
 from voxseal.evaluation.corpus import read_corpus
-from voxseal.evaluation.metrics import equal_error_rate
+from voxseal.evaluation.measuring.metrics import equal_error_rate
 from voxseal.models.catalog import load_model
 from voxseal.recognition.embedder import Embedder
 from voxseal.recognition.embeddings import Band

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from voxseal.audio.recording import RATE
-from voxseal.evaluation.analysis import analyse_corpus
-from voxseal.evaluation.metrics import TradeOff
+from voxseal.evaluation.corpus.analysis import analyse_corpus
+from voxseal.evaluation.measuring.metrics import TradeOff
 from voxseal.models.network import load_network
 
 

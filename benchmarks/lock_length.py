@@ -6,8 +6,8 @@ python -m benchmarks.lock_length MODEL COSINE,COSINE,... CORPUS...
 import sys
 from dataclasses import replace
 
-from voxseal.evaluation.analysis import analyse_corpus
 from voxseal.evaluation.audit.opening import measure_opening
+from voxseal.evaluation.corpus.analysis import analyse_corpus
 from voxseal.models.catalog import load_model
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.timing import Row, side_by_side
 from voxseal import Key, VoiceStore
 from voxseal.arrays import unit_length
-from voxseal.evaluation.analysis import analyse_corpus
+from voxseal.evaluation.corpus.analysis import analyse_corpus
 from voxseal.recognition.embeddings import Band, Probe
 from voxseal.recognition.matcher import Reference
 from voxseal.recognition.threshold import ImpostorScores

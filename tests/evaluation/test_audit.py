@@ -13,16 +13,16 @@ from tests.command import voxseal
 from tests.people import DIMENSION, PRIOR, VectorModel, probe, voice
 from voxseal.binary.binariser import BINARISERS, keyed_binariser
 from voxseal.errors import CorpusError, SettingError
-from voxseal.evaluation.analysis import Analysis
-from voxseal.evaluation.audit import audit, audit_json, audit_sections, linkability
+from voxseal.evaluation.audit import audit, linkability
 from voxseal.evaluation.audit.commitments import Commitments
-from voxseal.evaluation.audit.inversion import invert
-from voxseal.evaluation.audit.linkage import worst_linkage
-from voxseal.evaluation.audit.measures import irreversibility, unlinkability
+from voxseal.evaluation.audit.inversion import invert, irreversibility
+from voxseal.evaluation.audit.linkage import unlinkability, worst_linkage
 from voxseal.evaluation.audit.opening import measure_opening
 from voxseal.evaluation.audit.run import split_speech
 from voxseal.evaluation.audit.sealed import SealedStore
+from voxseal.evaluation.corpus.analysis import Analysis
 from voxseal.evaluation.report import render_report
+from voxseal.evaluation.report.audit import audit_sections
 from voxseal.protect import sealing
 
 MODEL = VectorModel()
@@ -119,7 +119,7 @@ def test_only_a_key_gives_the_vector_back(result):
 
 
 def test_rotation_revokes_keys_and_only_a_new_store_revokes_bits(result):
-    renewal = audit_json(result)["schemes"]["sealed store"]["renewability"]
+    renewal = result.to_dict()["schemes"]["sealed store"]["renewability"]
     rotated = {
         "nothing_stolen": 1,
         "record": 0,
@@ -141,7 +141,7 @@ def test_stolen_bits_pass_where_they_were_stolen(scheme):
 def test_the_audit_catches_a_store_that_does_not_encrypt(monkeypatch):
     monkeypatch.setattr(sealing.Sealer, "seal", lambda _, plain, context: plain)
     monkeypatch.setattr(sealing.Sealer, "open", lambda _, sealed, context: sealed)
-    monkeypatch.setattr("voxseal.store.header.StoreKeys.code_seed", bytes(32))
+    monkeypatch.setattr("voxseal.store.header.StoreKeys.first_seed", bytes(32))
     analysis = corpus(16)
     stores = [SealedStore.enrol(MODEL, part) for part in split_speech(analysis.voices, analysis)]
     assert unlinkability(stores, with_key=False).d_sys > 0.9
@@ -173,7 +173,7 @@ def test_a_lock_that_cannot_be_made_counts_as_not_opened():
     assert (opening.refused_locks, opening.owners.value, opening.strangers) == (3, 0, None)
 
 
-def test_no_piece_of_speech_is_in_two_databases():
+def test_no_segment_of_speech_is_in_two_databases():
     analysis = corpus(3)
     parts = split_speech(analysis.voices, analysis)
     vectors = np.concatenate([part["p0"].vectors for part in parts])

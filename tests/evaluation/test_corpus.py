@@ -7,7 +7,7 @@ from tests.clips import encode
 from voxseal.audio.decode import decode
 from voxseal.errors import AudioError, CorpusError
 from voxseal.evaluation.corpus import Clip, Corpus, read_corpus
-from voxseal.evaluation.plan import plan_trials
+from voxseal.evaluation.corpus.plan import plan_trials
 
 
 def write(root, files):
@@ -143,7 +143,7 @@ def test_without_roles_sessions_are_kept_apart_and_the_split_is_explained():
         for at, session in enumerate(letters)
     ]
     plan = plan_trials(Corpus(clips))
-    enrolled = [[clip.name for clip in each.clips] for each in plan.references]
+    enrolled = [[clip.name for clip in each.clips] for each in plan.enrollees]
     assert enrolled == [["ann1", "ann2", "ann3"], ["bob0", "bob1", "bob2"]]
     assert [clip.name for clip in plan.probes] == ["ann0", "bob3", "bob4", "cy0"]
     assert plan.cross_session == [True, False, False, False]

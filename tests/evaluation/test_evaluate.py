@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from pyeer.eer_stats import calculate_roc, get_fmr_op
+from typer.testing import CliRunner
 
 from tests.browser import chromium
 from tests.clips import VOICES, encode, enrolment_clips, probe_clip, samples_of
@@ -14,6 +15,7 @@ from tests.scheduler import local_scheduler
 from voxseal import VoiceStore
 from voxseal.audio.channels import read_speech
 from voxseal.audio.degrade import telephone
+from voxseal.cli.app import build_app
 from voxseal.errors import FileError
 from voxseal.evaluation import Condition, evaluate, read_corpus, reproduce
 from voxseal.evaluation.corpus import Corpus
@@ -167,6 +169,20 @@ def test_the_command_takes_a_plug_in_and_writes_what_pyeer_reads(result, saved, 
     assert "already holds scores" in again.stderr
 
 
+@pytest.mark.usefixtures("result")
+@pytest.mark.parametrize("data", ["corpus", "saved"])
+def test_the_command_shows_the_download_of_its_model(data, request, monkeypatch):
+    def download(spec, *, progress):
+        progress(1000, 28_000)
+        return load_model("paper")
+
+    monkeypatch.setattr("voxseal.evaluation.measuring.experiment.load_model", download)
+    monkeypatch.setattr("voxseal.cli.output._QUIET_SECONDS", 0)
+    done = CliRunner().invoke(build_app(), ["evaluate", str(request.getfixturevalue(data))])
+    assert done.exit_code == 0
+    assert done.stderr.startswith("Downloading the model: 1,000 of 28,000\nClips: ")
+
+
 def test_the_report_stands_alone_and_keeps_names_as_text(result, tmp_path):
     (tmp_path / "report.html").write_text(render_report("<i>Zoë", evaluation_sections(result)))
     with chromium([probe_clip("cori")], tmp_path) as browser:
@@ -180,7 +196,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(result, tmp_path):
     assert requested == [(tmp_path / "report.html").as_uri()]
 
 
-def test_the_best_code_recovers_what_sba_loses_on_real_speech(speech_folder):
+def test_the_best_binariser_recovers_what_sba_loses_on_real_speech(speech_folder):
     fit = Corpus(read_corpus(speech_folder / "train").clips[::4])
     codes = {"sba": "sba", "best": "whitened"}
     found = evaluate(speech_folder / "read-test", model="paper", codes=codes, fit=fit)

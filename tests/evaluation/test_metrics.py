@@ -7,9 +7,14 @@ from scipy.optimize import brentq
 from scipy.stats import binomtest
 from sklearn.metrics import roc_curve
 
-from voxseal.evaluation.metrics import TradeOff, equal_error_rate
-from voxseal.evaluation.report.wording import rate_text
-from voxseal.evaluation.resampling import Estimate, Resampler, speaker_draws
+from voxseal.evaluation.measuring.metrics import (
+    Estimate,
+    Resampler,
+    TradeOff,
+    equal_error_rate,
+    speaker_draws,
+)
+from voxseal.evaluation.report.figures import rate_text
 
 
 def overlapping(seed, genuine=200, impostor=3000):

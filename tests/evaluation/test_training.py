@@ -19,11 +19,11 @@ from voxseal.audio.channels import find_speech
 from voxseal.errors import CorpusError, FileError, SettingError
 from voxseal.evaluation import workers as workers_module
 from voxseal.evaluation.corpus import Clip, Corpus
+from voxseal.evaluation.corpus.analysis import Analysis
 from voxseal.evaluation.training import RECIPES, train
 from voxseal.evaluation.training.fitting import fit_ubm, fit_whitening
 from voxseal.evaluation.training.material import training_clips
-from voxseal.evaluation.training.passes import Passes
-from voxseal.evaluation.training.spool import spooled
+from voxseal.evaluation.training.passes import Passes, spooled
 from voxseal.evaluation.workers import local_workers, open_workers
 
 PASSES = Passes(local_workers(1))
@@ -124,7 +124,7 @@ def test_threads_and_a_cluster_give_the_same_bytes(scheduler, monkeypatch):
     # Relative paths must mean the caller's folder, which is not the workers'.
     monkeypatch.chdir(FOLDER)
     corpus = Corpus([replace(c, path=c.path.relative_to(FOLDER)) for c in corpus_of(3).clips])
-    monkeypatch.setattr("voxseal.evaluation.training.material._BLOCK_PIECES", 6)
+    monkeypatch.setattr("voxseal.evaluation.training.material._BLOCK_SEGMENTS", 6)
     monkeypatch.setattr("voxseal.evaluation.training.fitting._FRAMES_PER_TASK", 3000)
     archives = set()
     for where in ({"threads": 1}, {"threads": 3}, {"dask": scheduler}):
@@ -158,18 +158,18 @@ def test_a_cluster_that_cannot_work_is_named(monkeypatch):
 
 def test_memory_does_not_follow_the_corpus(monkeypatch):
     speech = find_speech(Audio(samples_of(probe_clip("john"))[:24_000], 16_000))
-    monkeypatch.setattr("voxseal.evaluation.training.material._BLOCK_PIECES", 10)
+    monkeypatch.setattr("voxseal.evaluation.training.material._BLOCK_SEGMENTS", 10)
     monkeypatch.setattr("voxseal.evaluation.training.fitting._FRAMES_PER_TASK", 2000)
-    monkeypatch.setattr("voxseal.evaluation.analysis.ClipReader.audio", lambda *_: None)
+    monkeypatch.setattr("voxseal.evaluation.corpus.reading.ClipReader.audio", lambda *_: None)
     monkeypatch.setattr(
         "voxseal.evaluation.training.material.find_speech",
         lambda *_, **__: replace(speech, samples=speech.samples.copy()),
     )
     recipe, peaks = replace(SMALL, branches=SMALL.branches[1:2], augment=False), []
     others = corpus_of(1)
-    monkeypatch.setattr(
-        "voxseal.evaluation.training.run._prior_from_corpus", lambda *_: (None, frozenset())
-    )
+    nobody = Analysis({}, [], [], ())
+    monkeypatch.setattr("voxseal.evaluation.training.run.analyse_corpus", lambda *_, **__: nobody)
+    monkeypatch.setattr("voxseal.evaluation.training.run.first_calibration", lambda *_: None)
     for clips in (40, 40, 400):
         corpus = Corpus([Clip(FOLDER, str(number // 10)) for number in range(clips)])
         tracemalloc.start()

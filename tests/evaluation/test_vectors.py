@@ -7,10 +7,11 @@ import pytest
 
 from voxseal.binary.template import Template
 from voxseal.errors import CorpusError, SettingError
-from voxseal.evaluation import Vectors, evaluate, read_vectors, reproduce, trials
-from voxseal.evaluation.codes import fit_whitening
-from voxseal.evaluation.metrics import equal_error_rate
-from voxseal.evaluation.paper import SETTINGS, Setting
+from voxseal.evaluation import Vectors, evaluate, read_vectors, reproduce
+from voxseal.evaluation.measuring import trials
+from voxseal.evaluation.measuring.binarisers import soft_whitening
+from voxseal.evaluation.measuring.metrics import equal_error_rate
+from voxseal.evaluation.measuring.paper import SETTINGS, Setting
 from voxseal.evaluation.report.paper import reproduction_sections
 
 
@@ -86,7 +87,7 @@ def test_bad_vectors_are_refused(tmp_path, arrays, message):
         evaluate(tmp_path / "a.npz")
 
 
-def test_vectors_that_share_a_direction_are_centred_for_the_codes():
+def test_vectors_that_share_a_direction_are_centred_for_the_binarisers():
     vectors, speakers = population(noise=0.8)
     result = evaluate(Vectors.from_arrays(vectors + 10, speakers), codes="sba")
     assert result.systems["sba"].eer.value < 0.15
@@ -117,16 +118,37 @@ def test_separate_training_speakers_raise_no_warning_and_shared_ones_do():
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("gray", "no code called"),
+        ("gray", "no binariser called"),
         ("mba,l=2", "do not fit"),
         ("mba,2", "Write the settings"),
         ("nowhere:Code", "Cannot load"),
         ("fractions:Fraction", "needs the methods"),
     ],
 )
-def test_bad_codes_are_refused(code, message):
+def test_bad_binarisers_are_refused(code, message):
     with pytest.raises(SettingError, match=message):
         evaluate(Vectors.from_arrays(*population(3)), codes=code)
+
+
+def test_a_plug_in_may_mask_only_some_references_but_not_vary_their_size():
+    class Masked(Signs):
+        def __init__(self, always):
+            self.always = always
+
+        def reference(self, vectors):
+            bits = vectors.mean(axis=0) > 0
+            mask = bits[0] | (np.arange(32) < 20)
+            return Template.from_bits(bits, mask if self.always or not mask.all() else None)
+
+    class Short(Signs):
+        def probe(self, vector):
+            return Template.from_bits(vector[:30] > 0)
+
+    data = Vectors.from_arrays(*population())
+    systems = evaluate(data, codes={"all": Masked(True), "some": Masked(False)}).systems
+    assert (systems["all"].impostor == systems["some"].impostor).all()
+    with pytest.raises(SettingError, match="30 bits and then 32"):
+        evaluate(data, codes=[Short()])
 
 
 def test_impostor_trials_are_sampled_past_a_limit(monkeypatch):
@@ -173,4 +195,4 @@ def test_whitening_agrees_with_a_full_decomposition():
     matrix = axes * np.sqrt(6 / (variances / variances.mean() + 6)) @ axes.T
     expected = (vectors - vectors.mean(axis=0)) @ matrix
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)
-    assert np.allclose(fit_whitening(vectors)(vectors), expected, atol=1e-4)
+    assert np.allclose(soft_whitening(vectors)(vectors), expected, atol=1e-4)

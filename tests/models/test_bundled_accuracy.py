@@ -2,10 +2,10 @@ import numpy as np
 
 from voxseal.audio.channels import read_speech
 from voxseal.cpu import parallel_map
-from voxseal.evaluation.bench import evaluate
+from voxseal.evaluation import evaluate
 from voxseal.evaluation.corpus import read_corpus
-from voxseal.evaluation.metrics import equal_error_rate
-from voxseal.evaluation.plan import plan_trials
+from voxseal.evaluation.corpus.plan import plan_trials
+from voxseal.evaluation.measuring.metrics import equal_error_rate
 from voxseal.models.catalog import load_model
 from voxseal.models.mixture import log_likelihood_ratios
 
@@ -27,8 +27,8 @@ def test_the_papers_likelihood_ratio_across_sessions(speech_folder):
         features = model.front_end.features(read_speech(clip.path))
         return log_likelihood_ratios(features, speakers, model.ubm)
 
-    speakers = list(parallel_map(enrol, plan.references))
+    speakers = list(parallel_map(enrol, plan.enrollees))
     probes = [clip for clip, cross in zip(plan.probes, plan.cross_session, strict=True) if cross]
     scores = np.array(list(parallel_map(compare, probes)))
-    mated = np.array([[c.speaker == each.speaker for each in plan.references] for c in probes])
+    mated = np.array([[c.speaker == each.speaker for each in plan.enrollees] for c in probes])
     assert equal_error_rate(scores[mated], scores[~mated]) <= 0.055

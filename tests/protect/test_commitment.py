@@ -7,7 +7,7 @@ import pytest
 from tests.people import DIMENSION, PRIOR, probe, voice
 from voxseal.arrays import unit_length
 from voxseal.errors import SettingError
-from voxseal.evaluation.audit.linkers import decodability
+from voxseal.evaluation.audit.linkage import decodability
 from voxseal.protect.passwords import PasswordCost, password_bytes, stretch
 from voxseal.protect.schemes.commitment import (
     FuzzyCommitment,

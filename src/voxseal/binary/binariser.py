@@ -76,8 +76,10 @@ def keyed_binariser(
     options = dict(settings)
     name = options.pop("name", None)
     if not isinstance(name, str) or name not in BINARISERS:
-        raise ModelError(f"This version of voxseal has no code called {name!r}. Upgrade voxseal.")
+        raise ModelError(
+            f"This version of voxseal has no binariser called {name!r}. Upgrade voxseal."
+        )
     try:
         return BINARISERS[name](dimension, seed, **options)
     except (SettingError, TypeError) as error:
-        raise ModelError(f"The code {name} cannot be built: {error}") from error
+        raise ModelError(f"The binariser {name} cannot be built: {error}") from error

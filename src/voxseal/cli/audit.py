@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument
 
+from voxseal.cli.measuring import ReportOption, presenting
 from voxseal.cli.options import ForceOption, JsonOption, ModelOption, RawOption, ThreadsOption
-from voxseal.cli.output import progress_bar, say_json
-from voxseal.cli.reports import ReportOption, report_writer, say_sections
+from voxseal.cli.output import progress_bar
 
 
 def audit_command(
@@ -21,13 +21,13 @@ def audit_command(
 ) -> None:
     """Measure unlinkability, irreversibility and renewability, and who opens a lock."""
     from voxseal.cli.models import load_with_progress
-    from voxseal.evaluation.analysis import analyse_corpus
-    from voxseal.evaluation.audit import audit, audit_json, audit_sections
+    from voxseal.evaluation.audit import analyse_corpus, audit
     from voxseal.evaluation.corpus import read_corpus
+    from voxseal.evaluation.report.audit import audit_sections
     from voxseal.evaluation.workers import local_workers
     from voxseal.models.catalog import require_calibration
 
-    with report_writer(report, overwrite=force) as write:
+    with presenting(report=report, force=force, as_json=as_json) as show:
         clips = read_corpus(corpus, raw=raw)
         loaded = load_with_progress(model)
         require_calibration(loaded)
@@ -36,9 +36,4 @@ def audit_command(
             analysis = analyse_corpus(loaded, clips, workers=workers, progress=progress)
         with progress_bar("Attacking") as progress:
             result = audit(loaded, analysis, threads=threads, progress=progress)
-        sections = audit_sections(result)
-        write(f"Privacy audit on {corpus.absolute().name}", sections)
-    if as_json:
-        say_json(audit_json(result))
-    else:
-        say_sections(sections)
+        show(f"Privacy audit on {corpus.absolute().name}", result, audit_sections(result))

@@ -16,35 +16,37 @@ def calibrate_command(
     model: ModelOption = None,
     background: Annotated[
         Path | None,
-        Option(help="A corpus of 100 or more speakers, to learn and damp what all voices share."),
+        Option(help="100 or more other speakers, to learn the nuisance that all voices share."),
     ] = None,
     raw: RawOption = None,
     threads: ThreadsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Learn a model's prior, which new stores and locks then use."""
+    """Learn a model's calibration, which new stores and locks then use."""
     from voxseal.cli.models import load_with_progress
-    from voxseal.evaluation.calibrating import calibrate_model, damping_from
     from voxseal.evaluation.corpus import read_corpus
+    from voxseal.evaluation.corpus.analysis import analyse_corpus
+    from voxseal.evaluation.training.calibrating import nuisance_of, recalibration
     from voxseal.evaluation.workers import local_workers
     from voxseal.models.catalog import save_calibration
 
     clips = read_corpus(corpus, raw=raw)
-    loaded, workers, damping = load_with_progress(model), local_workers(threads), None
+    loaded, workers, nuisance = load_with_progress(model), local_workers(threads), None
     if background:
         others = read_corpus(background, raw=raw)
         with progress_bar("Reading the background") as progress:
-            damping = damping_from(loaded, others, workers=workers, progress=progress)
+            nuisance = nuisance_of(loaded, others, workers=workers, progress=progress)
     with progress_bar("Reading the corpus") as progress:
-        done = calibrate_model(loaded, clips, damping=damping, workers=workers, progress=progress)
-    for line in (*done.analysis.notes, *(failure.reason for failure in done.analysis.failures)):
+        analysis = analyse_corpus(loaded, clips, workers=workers, progress=progress)
+    calibration = recalibration(loaded, analysis, nuisance)
+    for line in (*analysis.notes, *(failure.reason for failure in analysis.failures)):
         note(printable(line))
-    speakers = len(done.analysis.voices)
+    speakers = len(analysis.voices)
     if speakers < _GOOD_SPEAKERS:
-        note(f"A prior from {speakers} speakers is rough. Use {_GOOD_SPEAKERS} or more.")
-    path = save_calibration(loaded, done.prior)
+        note(f"A calibration from {speakers} speakers is rough. Use {_GOOD_SPEAKERS} or more.")
+    path = save_calibration(loaded, calibration)
     say_result(
-        {"prior_file": str(path), "speakers": speakers, "prior": done.prior.to_dict()},
-        f"Calibrated {loaded.name} on {speakers} speakers. Its prior is in {path}",
+        {"prior_file": str(path), "speakers": speakers, "prior": calibration.to_dict()},
+        f"Calibrated {loaded.name} on {speakers} speakers. Its calibration is in {path}",
         as_json=as_json,
     )

@@ -1,18 +1,22 @@
 """`voxseal evaluate`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from voxseal.cli.measuring import (
+    DOWNLOADING,
     AudioRootOption,
     CorpusArgument,
     FitOption,
     LabelsOption,
+    ReportOption,
     ScoresOption,
-    present,
+    presenting,
+    stage_bars,
 )
 from voxseal.cli.options import (
     ChannelOption,
@@ -23,8 +27,6 @@ from voxseal.cli.options import (
     RawOption,
     ThreadsOption,
 )
-from voxseal.cli.output import progress_bar
-from voxseal.cli.reports import ReportOption
 
 _HARDER = "Harder probes"
 
@@ -37,7 +39,7 @@ def evaluate_command(
         Option(
             "--code",
             metavar="NAME[,SETTING=VALUE...]",
-            help="Compare another code: sba, mba, binary, thermometer, ternary, "
+            help="Compare another binariser: sba, mba, binary, thermometer, ternary, "
             "equal-probability, projection, whitened, or module:Class. May be repeated.",
         ),
     ] = None,
@@ -70,9 +72,8 @@ def evaluate_command(
     as_json: JsonOption = False,
 ) -> None:
     """Measure error rates on a corpus, for float vectors and for protected bits."""
-    from voxseal.evaluation.bench import evaluate
-    from voxseal.evaluation.conditions import Condition
-    from voxseal.evaluation.inputs import read_data
+    from voxseal.evaluation import Condition, evaluate
+    from voxseal.evaluation.measuring.experiment import read_data
     from voxseal.evaluation.report.evaluation import evaluation_sections
     from voxseal.evaluation.workers import open_workers
 
@@ -81,8 +82,8 @@ def evaluate_command(
         sys.path.append(str(Path.cwd()))
     condition = Condition(seconds=probe_seconds, snr_db=noise, telephone=telephone)
     data = read_data(corpus, labels=labels, audio_root=audio_root, raw=raw)
-    with present(report=report, scores=scores, force=force, as_json=as_json) as show:
-        with open_workers(threads=threads, dask=dask) as workers, progress_bar("Clips") as progress:
+    with presenting(report=report, scores=scores, force=force, as_json=as_json) as show:
+        with open_workers(threads=threads, dask=dask) as workers, stage_bars() as bars:
             result = evaluate(
                 data,
                 model=model,
@@ -94,6 +95,7 @@ def evaluate_command(
                 save_vectors=save_vectors,
                 overwrite=force,
                 workers=workers,
-                progress=progress,
+                progress=partial(bars, "Clips"),
+                download_progress=partial(bars, DOWNLOADING),
             )
         show(f"Evaluation on {corpus.absolute().name}", result, evaluation_sections(result))

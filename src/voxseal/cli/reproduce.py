@@ -1,16 +1,20 @@
 """`voxseal reproduce`."""
 
+from functools import partial
 from typing import Annotated
 
 from typer import Option
 
 from voxseal.cli.measuring import (
+    DOWNLOADING,
     AudioRootOption,
     CorpusArgument,
     FitOption,
     LabelsOption,
+    ReportOption,
     ScoresOption,
-    present,
+    presenting,
+    stage_bars,
 )
 from voxseal.cli.options import (
     ChannelOption,
@@ -20,8 +24,6 @@ from voxseal.cli.options import (
     RawOption,
     ThreadsOption,
 )
-from voxseal.cli.output import progress_bar
-from voxseal.cli.reports import ReportOption
 
 
 def reproduce_command(
@@ -42,21 +44,22 @@ def reproduce_command(
     as_json: JsonOption = False,
 ) -> None:
     """Run the multi-bit allocation paper's experiment on a corpus."""
-    from voxseal.evaluation.inputs import read_data
-    from voxseal.evaluation.paper import reproduce
+    from voxseal.evaluation import reproduce
+    from voxseal.evaluation.measuring.experiment import read_data
     from voxseal.evaluation.report.paper import reproduction_sections
     from voxseal.evaluation.workers import open_workers
 
     data = read_data(corpus, labels=labels, audio_root=audio_root, raw=raw)
-    with present(report=report, scores=scores, force=force, as_json=as_json) as show:
-        with open_workers(threads=threads, dask=dask) as workers, progress_bar("Steps") as progress:
+    with presenting(report=report, scores=scores, force=force, as_json=as_json) as show:
+        with open_workers(threads=threads, dask=dask) as workers, stage_bars() as bars:
             result = reproduce(
                 data,
                 model=model,
                 fit=fit and read_data(fit, raw=raw),
                 channel=channel,
                 workers=workers,
-                progress=progress,
+                progress=partial(bars, "Steps"),
+                download_progress=partial(bars, DOWNLOADING),
             )
         title = f"The paper's experiment on {corpus.absolute().name}"
         show(title, result, reproduction_sections(result))

@@ -1,12 +1,11 @@
 """`voxseal train`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from voxseal.cli.measuring import stage_bars
 from voxseal.cli.options import (
     ChannelOption,
     DaskOption,
@@ -15,7 +14,7 @@ from voxseal.cli.options import (
     RawOption,
     ThreadsOption,
 )
-from voxseal.cli.output import note, progress_bar, say_result
+from voxseal.cli.output import note, say_result
 from voxseal.files import atomic_write
 
 _RECIPE = "Changes to the recipe"
@@ -37,7 +36,7 @@ def train_command(
         Path | None,
         Option(
             metavar="CORPUS",
-            help="Other speakers, for the threshold's prior. Default: hold some out of training.",
+            help="Other speakers, to calibrate on. Default: hold some out of training.",
         ),
     ] = None,
     components: Annotated[int | None, _change("Gaussians in the UBM: 128; 64 for ivector.")] = None,
@@ -56,8 +55,6 @@ def train_command(
     as_json: JsonOption = False,
 ) -> None:
     """Train a speaker model on a corpus, ready for `voxseal init --model FILE`."""
-    from dataclasses import asdict
-
     from voxseal.evaluation.corpus import read_corpus
     from voxseal.evaluation.training import named_recipe, train
     from voxseal.evaluation.workers import open_workers
@@ -72,7 +69,7 @@ def train_command(
     with (
         atomic_write(out, overwrite=force) as file,
         open_workers(threads=threads, dask=dask) as workers,
-        _stage_bars() as progress,
+        stage_bars() as progress,
     ):
         result = train(
             read_corpus(corpus, raw=raw),
@@ -97,7 +94,7 @@ def train_command(
             "speakers": result.speakers,
             "seconds": round(result.seconds, 1),
             "calibration_speakers": result.calibration_speakers,
-            "failures": [asdict(failure) for failure in result.failures],
+            "failures": [vars(failure) for failure in result.failures],
             "notes": result.notes,
         },
         f"Wrote {out} ({size / 1e6:.2f} MB, {result.model.dimension:,} coefficients) from "
@@ -105,19 +102,3 @@ def train_command(
         f"calibrated on {result.calibration_speakers:,}.",
         as_json=as_json,
     )
-
-
-@contextmanager
-def _stage_bars() -> Iterator[Callable[[str, int, int], None]]:
-    """Yield a `(stage, done, total)` callback that shows one bar at a time."""
-    current: dict[str, Callable[[int, int], None]] = {}
-    with ExitStack() as stack:
-
-        def update(stage: str, done: int, total: int) -> None:
-            if stage not in current:
-                stack.close()
-                current.clear()
-                current[stage] = stack.enter_context(progress_bar(stage))
-            current[stage](done, total)
-
-        yield update

@@ -1,10 +1,11 @@
 """From a corpus to models and figures."""
 
-from voxseal.evaluation.bench import Evaluation, evaluate
-from voxseal.evaluation.conditions import Condition
 from voxseal.evaluation.corpus import read_corpus
-from voxseal.evaluation.paper import Reproduction, reproduce
-from voxseal.evaluation.vectors import Vectors, read_vectors
+from voxseal.evaluation.corpus.reading import Condition
+from voxseal.evaluation.corpus.vector_files import read_vectors
+from voxseal.evaluation.corpus.vectors import Vectors
+from voxseal.evaluation.measuring.bench import Evaluation, evaluate
+from voxseal.evaluation.measuring.paper import Reproduction, reproduce
 
 __all__ = [
     "Condition",

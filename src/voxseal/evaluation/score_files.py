@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from voxseal.errors import FileError
-from voxseal.evaluation.figures import System
+from voxseal.evaluation.measuring.figures import System
 from voxseal.files import PathLike, atomic_write, expand_home
 
 
@@ -25,7 +25,16 @@ def check_score_folder(folder: PathLike, *, overwrite: bool = False) -> None:
 def write_scores(
     systems: Mapping[str, System], folder: PathLike, *, overwrite: bool = False
 ) -> None:
-    """Write SYSTEM-genuine.txt and SYSTEM-impostor.txt. A refusal scores below all others."""
+    """Write SYSTEM-genuine.txt and SYSTEM-impostor.txt. A refusal scores below all others.
+
+    Args:
+        systems: The `systems` of an evaluation or a reproduction.
+        folder: Where to write. It is made if need be.
+        overwrite: Whether to write into a folder that holds scores.
+
+    Raises:
+        FileError: The folder cannot be written, or holds scores already.
+    """
     check_score_folder(folder, overwrite=overwrite)
     stems: set[str] = set()
     for name, system in systems.items():

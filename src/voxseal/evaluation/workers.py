@@ -1,12 +1,13 @@
 """One ordered, bounded map for training and evaluation, on this machine or a Dask cluster."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
-from voxseal.cpu import Item, Result, parallel_map, single_threaded, thread_count
+from voxseal.cpu import Item, Progress, Result, parallel_map, single_threaded, thread_count
 from voxseal.errors import SettingError
 
 _CONNECT_SECONDS = 10
@@ -79,3 +80,22 @@ class _Parcel:
 def _call(function: Callable[[Any], Result], item: _Parcel) -> Result:
     with single_threaded():
         return function(item.open())
+
+
+@dataclass
+class Steps:
+    """Reports the progress of several loops as that of one."""
+
+    total: int
+    progress: Progress | None
+    done: int = 0
+
+    def advance(self, steps: int = 1) -> None:
+        self.done += steps
+        if self.progress:
+            self.progress(self.done, self.total)
+
+    def over(self, items: Iterable[Item], sizes: Sequence[int] | None = None) -> Iterator[Item]:
+        for at, item in enumerate(items):
+            yield item
+            self.advance(sizes[at] if sizes else 1)

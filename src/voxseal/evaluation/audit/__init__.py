@@ -2,7 +2,7 @@
 
 from voxseal.evaluation.audit.database import Database, Stolen
 from voxseal.evaluation.audit.linkage import linkability
-from voxseal.evaluation.audit.results import audit_json, audit_sections
 from voxseal.evaluation.audit.run import Audit, audit
+from voxseal.evaluation.corpus.analysis import analyse_corpus
 
-__all__ = ["Audit", "Database", "Stolen", "audit", "audit_json", "audit_sections", "linkability"]
+__all__ = ["Audit", "Database", "Stolen", "analyse_corpus", "audit", "linkability"]

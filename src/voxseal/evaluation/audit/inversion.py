@@ -1,13 +1,14 @@
-"""Getting a voice vector back from a record."""
+"""Getting a voice vector back from a record, and whether what was stolen is still accepted."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from voxseal.arrays import Flags, Floats, unit_length
 from voxseal.binary.binariser import Binariser, Shuffled
 from voxseal.binary.projection import RandomProjection, ReliableProjection
-from voxseal.evaluation.audit.database import Stolen
+from voxseal.evaluation.audit.database import Database, Stolen
 
 _EXAMPLES = 8
 _RIDGE = 1.0
@@ -15,18 +16,18 @@ _RIDGE = 1.0
 _RELIABLE_SIZE = 4
 
 
-def invert(code: Binariser, bits: Flags, dimension: int, mask: Flags | None = None) -> Floats:
-    """A unit vector that `code` would turn into about these `bits`."""
-    if isinstance(code, ReliableProjection):
-        code = code.projection
-    if isinstance(code, RandomProjection):
+def invert(binariser: Binariser, bits: Flags, dimension: int, mask: Flags | None = None) -> Floats:
+    """A unit vector that `binariser` would turn into about these `bits`."""
+    if isinstance(binariser, ReliableProjection):
+        binariser = binariser.projection
+    if isinstance(binariser, RandomProjection):
         sizes = 1 if mask is None else np.where(mask, _RELIABLE_SIZE, 1)
-        return unit_length(code.back_project(np.where(bits, sizes, -sizes).astype(np.float32)))
-    if isinstance(code, Shuffled):
-        return code.restore(invert(code.binariser, bits, dimension))
-    # Any other code gives each coefficient its own bits: learn what each pattern stands for.
+        return unit_length(binariser.back_project(np.where(bits, sizes, -sizes).astype(np.float32)))
+    if isinstance(binariser, Shuffled):
+        return binariser.restore(invert(binariser.binariser, bits, dimension))
+    # Any other binariser gives each coefficient its own bits: learn what each pattern stands for.
     examples = np.random.default_rng(0).normal(size=(_EXAMPLES, dimension)).astype(np.float32)
-    encoded = [code.probe(example).unpacked()[0] for example in examples]
+    encoded = [binariser.probe(example).unpacked()[0] for example in examples]
     runs = np.concatenate([bits, *encoded]).reshape(-1, len(bits) // dimension)
     _, patterns = np.unique(runs @ 2.0 ** np.arange(runs.shape[1]), return_inverse=True)
     wanted, seen = patterns[:dimension], patterns[dimension:]
@@ -63,3 +64,59 @@ def rebuild(records: Sequence[Stolen], vectors: Floats) -> Floats:
     return np.array(
         [regress(at) if each.vector is None else each.vector for at, each in enumerate(records)]
     )
+
+
+@dataclass(frozen=True)
+class Inversion:
+    """Vectors rebuilt from records: their cosines to the originals, and the share accepted."""
+
+    mean_cosine: float
+    best_cosine: float
+    accepted: float
+
+
+def irreversibility(database: Database, vectors: Floats, *, with_key: bool) -> Inversion:
+    return inversion_of(rebuild(database.steal(with_key=with_key), vectors), database, vectors)
+
+
+def inversion_of(guesses: Floats, database: Database, vectors: Floats) -> Inversion:
+    cosines = (guesses * vectors).sum(axis=1)
+    accepted = database.accepts(list(guesses))
+    return Inversion(float(cosines.mean()), float(cosines.max()), float(np.mean(accepted)))
+
+
+@dataclass(frozen=True)
+class Renewal:
+    """The share of people for whom each thing, stolen earlier, is accepted afterwards."""
+
+    nothing_stolen: float
+    """The control: the owner's voice, with the new record and the new key."""
+
+    record: float
+    """Put in the new record's place, and tried with the owner's voice."""
+
+    key: float
+    """Used on the new record, and tried with the owner's voice."""
+
+    record_and_key: float
+    """Used together on the thief's own copy, with the owner's voice."""
+
+    bits: float
+    """Given to the comparator in place of a probe's."""
+
+    rebuilt_vector: float
+    """Made from those bits, and given in place of a recording."""
+
+
+def renewability(old: Database, new: Database, vectors: Floats) -> Renewal:
+    owners = list(vectors)
+    templates, rebuilt = zip(*old.templates(), strict=True)
+    accepted = [
+        new.accepts(owners),
+        replace(new, records=old.records).accepts(owners),
+        replace(new, key=old.key).accepts(owners),
+        old.accepts(owners),
+        new.accepts_bits(templates),
+        new.accepts(rebuilt),
+    ]
+    return Renewal(*(float(np.mean(each)) for each in accepted))

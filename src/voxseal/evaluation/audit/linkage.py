@@ -1,17 +1,24 @@
-"""Gomez-Barrero, Galbally, Rathgeb and Busch's measure of linkability (2018), with ω = 1."""
+"""Linking stolen records, as Gomez-Barrero, Galbally, Rathgeb and Busch (2018) measure it.
 
-from collections.abc import Mapping
+Their ω is 1 here.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from voxseal.arrays import Doubles
+from voxseal.arrays import Doubles, Flags, Floats
+from voxseal.binary.template import Template, distances
+from voxseal.cpu import parallel_map
 from voxseal.errors import SettingError
+from voxseal.evaluation.audit.database import Database, Stolen
+from voxseal.protect.schemes.commitment.polar import list_decode
 
-Scores: TypeAlias = Doubles
+LinkerScores: TypeAlias = Doubles
 """A linker's scores between the records of each pair of databases, in the order of
 `itertools.combinations`. Shape (pairs, people, people), with the mated ones on the diagonals."""
 
@@ -41,6 +48,18 @@ class Linkability:
 
 
 def linkability(mated: ArrayLike, non_mated: ArrayLike) -> Linkability:
+    """Measure how well a score tells whether two records are one person's.
+
+    Args:
+        mated: LinkerScores between records of the same person, on any scale.
+        non_mated: LinkerScores between records of different people.
+
+    Returns:
+        D(s) as `local` and D_sys as `overall`: 0 if records cannot be linked, 1 if all can.
+
+    Raises:
+        SettingError: One kind has no scores, or a score is not finite.
+    """
     ours, others = (np.asarray(each, dtype=float).ravel() for each in (mated, non_mated))
     if not (len(ours) and len(others) and np.isfinite(ours).all() and np.isfinite(others).all()):
         raise SettingError("Linkability needs mated and non-mated scores, all of them finite.")
@@ -63,7 +82,7 @@ class Linkage:
     """The worst of several linkers, and what the worst gives when the labels mean nothing."""
 
     linker: str
-    scores: Scores = field(repr=False)
+    scores: LinkerScores = field(repr=False)
     """Of that linker."""
 
     by_linker: Mapping[str, Linkability] = field(repr=False)
@@ -80,9 +99,20 @@ class Linkage:
     def linkable(self) -> bool:
         return self.d_sys > self.high + 1e-9
 
+    def to_dict(self) -> dict[str, Any]:
+        worst = self.by_linker[self.linker]
+        return {
+            "d_sys": self.d_sys,
+            "linker": self.linker,
+            "linkable": self.linkable,
+            "shuffled": {"value": self.shuffled, "low": self.low, "high": self.high},
+            "linkers": {name: each.overall for name, each in self.by_linker.items()},
+            "d_s": {"edges": worst.edges.tolist(), "values": worst.local.tolist()},
+        }
+
 
 def worst_linkage(
-    scores: Mapping[str, Scores], databases: int, *, shuffles: int = SHUFFLES
+    scores: Mapping[str, LinkerScores], databases: int, *, shuffles: int = SHUFFLES
 ) -> Linkage:
     """Each shuffle relabels whole records, which keeps what the scores of one record share."""
     ordered = {name: np.sort(each, axis=None) for name, each in scores.items()}
@@ -106,3 +136,62 @@ def worst_linkage(
     median, low, high = map(float, np.quantile(by_chance, [0.5, *_TAILS]))
     worst = max(found, key=lambda name: found[name].overall)
     return Linkage(worst, scores[worst], found, median, low, high)
+
+
+def unlinkability(
+    databases: Sequence[Database], *, with_key: bool, threads: int | None = 1
+) -> Linkage:
+    """Try every linker that the records give something to work on.
+
+    The databases hold the same people, from different speech and under different keys.
+    """
+    stolen = [database.steal(with_key=with_key) for database in databases]
+    shortest = min(len(record.bits) for records in stolen for record in records)
+    pairs = [_link(*pair, shortest, threads) for pair in combinations(stolen, 2)]
+    shared = [name for name in pairs[0] if all(name in pair for pair in pairs)]
+    scores = {name: np.array([pair[name] for pair in pairs], dtype=float) for name in shared}
+    return worst_linkage(scores, len(databases))
+
+
+def _link(
+    first: Sequence[Stolen], second: Sequence[Stolen], shortest: int, threads: int | None
+) -> dict[str, Doubles]:
+    """Ways to guess that two records are one person's. Any score will do, on any scale."""
+    sides = first, second
+    frozen = first[0].frozen
+    scores = {
+        "distance": _distances(*([each.bits[:shortest] for each in side] for side in sides)),
+        "bit weight": _gaps(*([each.bits.mean() for each in side] for side in sides)),
+        "length": _gaps(*([len(each.bits) for each in side] for side in sides)),
+    }
+    masks = [[each.mask for each in side if each.mask is not None] for side in sides]
+    if all(masks):
+        scores["mask overlap"] = 1 - _distances(*masks)
+    if any(each.vector is not None for side in sides for each in side):
+        scores["rebuilt vector"] = _cosines(*([each.vector for each in side] for side in sides))
+    if frozen is not None:
+
+        def row(one: Stolen) -> list[float]:
+            size = len(frozen)
+            return [decodability(one.bits[:size] ^ other.bits[:size], frozen) for other in second]
+
+        scores["decodability"] = np.array(list(parallel_map(row, first, threads=threads)))
+    return scores
+
+
+def decodability(word: Flags, frozen: Flags) -> float:
+    """How near `word` is to the code. The sum of two plain commitments of one person is near."""
+    nearest = list_decode(np.where(word, -1, 1).astype(np.float32), frozen)[0]
+    return float((nearest == word).mean())
+
+
+def _distances(first: Sequence[Flags], second: Sequence[Flags]) -> Doubles:
+    return distances(*([Template.from_bits(bits) for bits in side] for side in (first, second)))
+
+
+def _gaps(first: Sequence[float], second: Sequence[float]) -> Doubles:
+    return np.asarray(np.abs(np.subtract.outer(first, second)))
+
+
+def _cosines(first: Sequence[Floats | None], second: Sequence[Floats | None]) -> Doubles:
+    return np.array([[0 if a is None or b is None else a @ b for b in second] for a in first])

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from voxseal.cpu import Progress, parallel_map
+from voxseal.cpu import Progress, map_all
 from voxseal.errors import SpeechError
-from voxseal.evaluation.analysis import Analysis, Counter
 from voxseal.evaluation.audit.commitments import QUICK
-from voxseal.evaluation.resampling import Estimate, Resampler, speaker_draws
+from voxseal.evaluation.corpus.analysis import Analysis
+from voxseal.evaluation.measuring.metrics import Estimate, Resampler, speaker_draws
 from voxseal.lock.binding import SecondSecret, bind
 from voxseal.models.base import SpeakerModel
 from voxseal.models.catalog import require_calibration
@@ -73,8 +73,8 @@ def measure_opening(
         ]
 
     refused: list[int] = []
-    batches = parallel_map(trials, range(len(enrolled)), threads=threads)
-    rows = [row for batch in Counter(len(enrolled), progress).over(batches) for row in batch]
+    batches = map_all(trials, range(len(enrolled)), threads=threads, progress=progress)
+    rows = [row for batch in batches for row in batch]
     kinds, owners, claimants, opened = np.array(rows, dtype=np.int64).reshape(-1, 4).T
     draws = speaker_draws(len(everybody))
     rates = [

@@ -125,8 +125,6 @@ class SealedStore:
 def _template(store: VoiceStore, name: str) -> Template:
     with store.vault.read() as transaction:
         profile = transaction.get(normal_name(name)).profile
-    size = store.binariser.probe(
-        np.arange(store.newest().made_with.dimension, dtype=np.float32)
-    ).size
+    size = store.binariser.probe(np.arange(store.newest().made_with.dimension, dtype="f")).size
     bits, masks = stacked(profile[min(profile)].templates, size)
     return Template(bits[0], size, None if masks is None else masks[0])

@@ -1,4 +1,4 @@
-"""Reading a corpus in any of the usual layouts. No audio is opened here."""
+"""Corpora: their layouts, who enrols from which clips, and the clips as vectors."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,10 +6,8 @@ from pathlib import Path
 from voxseal.audio.recording import RawFormat
 from voxseal.errors import CorpusError
 from voxseal.evaluation.corpus.clips import Clip, Corpus, Pair
-from voxseal.evaluation.corpus.folders import read_folders
-from voxseal.evaluation.corpus.kaldi import read_kaldi
-from voxseal.evaluation.corpus.manifest import has_header, read_manifest
-from voxseal.evaluation.corpus.trial_list import read_trial_list
+from voxseal.evaluation.corpus.layouts import read_folders, read_kaldi, read_trial_list
+from voxseal.evaluation.corpus.tables import has_header, read_manifest
 from voxseal.files import PathLike
 
 __all__ = ["Clip", "Corpus", "Pair", "read_corpus"]
@@ -20,8 +18,17 @@ def read_corpus(
 ) -> Corpus:
     """Read a folder per speaker, a Kaldi data folder, a CSV manifest or a trial list.
 
-    A folder that holds `manifest.csv` is read by it. `audio_root` is where a trial list's
-    recordings are. `raw`, such as `mulaw:8000`, is how to read those that have no header.
+    Args:
+        path: The folder or file. A folder that holds `manifest.csv` is read by that.
+        audio_root: Where a trial list's recordings are. By default they are beside it.
+        raw: How to read recordings that have no header, such as `mulaw:8000`.
+
+    Returns:
+        The clips with their labels, and any listed trials. No audio has been opened yet.
+
+    Raises:
+        CorpusError: The listing is unreadable, empty or inconsistent.
+        SettingError: `raw` is not an encoding and a rate.
     """
     path = Path(path)
     if (path / "manifest.csv").is_file():

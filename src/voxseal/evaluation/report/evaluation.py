@@ -1,18 +1,24 @@
 """An evaluation as the sections of a report."""
 
-from voxseal.evaluation.bench import Evaluation, StoreRates
-from voxseal.evaluation.figures import Coverage
-from voxseal.evaluation.metrics import TARGET_PRIOR
+from voxseal.evaluation.measuring.bench import Evaluation, StoreRates
+from voxseal.evaluation.measuring.figures import Coverage
+from voxseal.evaluation.measuring.metrics import TARGET_PRIOR, Estimate
+from voxseal.evaluation.measuring.scorers import PROTECTED
 from voxseal.evaluation.report.content import Section, Table
-from voxseal.evaluation.report.scores import det_chart, distribution_chart
-from voxseal.evaluation.report.wording import per_cent, points_text, rate_text, size_text
-from voxseal.evaluation.resampling import Estimate
-from voxseal.evaluation.store_scorer import PROTECTED
+from voxseal.evaluation.report.figures import (
+    det_chart,
+    distribution_chart,
+    per_cent,
+    points_text,
+    rate_text,
+    size_text,
+)
 
 _KINDS = {"unreadable": "Unreadable", "acquire": "Failure to acquire", "enrol": "Failure to enrol"}
 
 
 def evaluation_sections(result: Evaluation) -> list[Section]:
+    """The tables and charts of what `evaluate` returned, for `render_report`."""
     threshold = result.store.threshold if result.store else None
     charts = [
         distribution_chart(name, system, threshold=threshold if name == PROTECTED else None)
@@ -66,7 +72,7 @@ def _verification_table(result: Evaluation) -> Table:
         "System",
         "Bits",
         "EER",
-        "EER less protected, points",
+        "EER above protected (points)",
         *(f"FNMR at FMR {per_cent(fmr)}" for fmr in fmrs),
         f"minDCF, prior {TARGET_PRIOR}",
     ]

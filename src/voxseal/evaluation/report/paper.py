@@ -2,9 +2,10 @@
 
 import math
 
-from voxseal.evaluation.bench import FLOAT
-from voxseal.evaluation.likelihood import LLR
-from voxseal.evaluation.paper import (
+from voxseal.evaluation.measuring.bench import FLOAT
+from voxseal.evaluation.measuring.metrics import Estimate
+from voxseal.evaluation.measuring.paper import (
+    LLR,
     PAPERS_CHOICE,
     PUBLISHED_LLR,
     PUBLISHED_MBA,
@@ -17,9 +18,14 @@ from voxseal.evaluation.paper import (
 )
 from voxseal.evaluation.report.content import Chart, Section, Series, Table
 from voxseal.evaluation.report.evaluation import coverage_section, failure_sections
-from voxseal.evaluation.report.scores import det_chart, distribution_chart
-from voxseal.evaluation.report.wording import per_cent, points_text, rate_text, size_text
-from voxseal.evaluation.resampling import Estimate
+from voxseal.evaluation.report.figures import (
+    det_chart,
+    distribution_chart,
+    per_cent,
+    points_text,
+    rate_text,
+    size_text,
+)
 
 
 def reproduction_sections(result: Reproduction) -> list[Section]:
@@ -28,7 +34,7 @@ def reproduction_sections(result: Reproduction) -> list[Section]:
     return [
         coverage_section(result.coverage),
         Section(
-            "Baselines and best codes",
+            "Baselines and best binarisers",
             [
                 "In brackets are 95% intervals from resampling speakers. The best SBA and MBA "
                 "settings are chosen on these trials, as in the paper; the projections' are fixed."
@@ -57,7 +63,7 @@ def _summary(result: Reproduction) -> Table:
         )
         for name in [*result.baselines, sba, *result.contenders, WHITENED_FLOAT]
     ]
-    return Table(("System", "Bits", "EER", "EER less SBA's, points", "In the paper"), rows)
+    return Table(("System", "Bits", "EER", "EER above SBA (points)", "In the paper"), rows)
 
 
 def _recovery(result: Reproduction) -> Table:

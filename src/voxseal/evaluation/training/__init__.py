@@ -1,6 +1,6 @@
-"""Training a speaker model from a corpus."""
+"""Training and calibrating a speaker model on a corpus."""
 
-from voxseal.evaluation.training.recipes import RECIPES, BranchRecipe, Recipe
-from voxseal.evaluation.training.run import Training, named_recipe, train
+from voxseal.evaluation.training.recipes import RECIPES, BranchRecipe, Recipe, named_recipe
+from voxseal.evaluation.training.run import Training, train
 
 __all__ = ["RECIPES", "BranchRecipe", "Recipe", "Training", "named_recipe", "train"]

@@ -10,9 +10,8 @@ import numpy as np
 
 from voxseal.arrays import Doubles, Floats
 from voxseal.evaluation.training.material import Block
-from voxseal.evaluation.training.passes import Counted, Passes
+from voxseal.evaluation.training.passes import Counted, Passes, batches, spooled
 from voxseal.evaluation.training.recipes import BranchRecipe, Variation
-from voxseal.evaluation.training.spool import spooled
 from voxseal.models.ivector import IVectors, centre
 from voxseal.models.mixture import Mixture, Statistics, maximise, soften, split
 from voxseal.models.supervector import Supervectors
@@ -25,8 +24,8 @@ _GROWING_ITERATIONS = 4
 _FRAMES_PER_TASK = 16_000
 _SAMPLES_PER_DIRECTION = 4
 
-Vectors: TypeAlias = list[Floats]
-"""A block's vectors: for each group, an array of shape (pieces, dimension)."""
+BlockVectors: TypeAlias = list[Floats]
+"""A block's vectors: for each group, an array of shape (segments, dimension)."""
 
 
 def fit_branch(
@@ -65,15 +64,9 @@ def fit_ubm(
     ubm = Mixture.standard(next(iter(features)).shape[1])
     whole = passes.total("UBM", ubm.statistics, features)
     ubm = maximise(whole)
-
-    def schedule() -> Iterator[int]:
-        size = 1
-        while size < components:
-            size = min(2 * size, components)
-            yield from [size] * _GROWING_ITERATIONS
-        yield from [0] * iterations
-
-    sizes = list(schedule())
+    doublings = range(1, (components - 1).bit_length() + 1)
+    sizes = [min(2**at, components) for at in doublings for _ in range(_GROWING_ITERATIONS)]
+    sizes += [0] * iterations  # These last passes take every frame.
     quiet = replace(passes, progress=None)
     for size in passes.counting("UBM", sizes, len(sizes)):
         if size > len(ubm.weights):
@@ -93,43 +86,43 @@ def _thinned_statistics(ubm: Mixture, step: int, features: Floats) -> Statistics
 
 
 def _sample_frames(recipe: BranchRecipe, step: int, block: Block) -> Floats:
-    """About one frame in `step`. Neighbours overlap, so frames are skipped before whole pieces."""
-    pieces = [piece for group in block for piece in group.speech(wideband_only=recipe.wideband)]
+    """About one frame in `step`. Neighbours overlap, so they are skipped before whole segments."""
+    segments = [
+        segment for group in block for segment in group.speech(wideband_only=recipe.wideband)
+    ]
     frame_step = min(step, 4)
-    order = np.random.default_rng(len(pieces)).permutation(len(pieces))
-    chosen = order[: -(-len(pieces) * frame_step // step)]
+    order = np.random.default_rng(len(segments)).permutation(len(segments))
+    chosen = order[: -(-len(segments) * frame_step // step)]
     nothing = np.zeros((0, recipe.front_end.dimension), dtype=np.float32)
     return np.vstack(
-        [nothing, *(recipe.front_end.features(pieces[at])[::frame_step] for at in chosen)]
+        [nothing, *(recipe.front_end.features(segments[at])[::frame_step] for at in chosen)]
     )
 
 
 def in_tasks(blocks: Iterable[Floats]) -> Iterator[Floats]:
     """Blocks worth a task each, in the memory order that the E-step reads fastest."""
-    held: list[Floats] = []
-    for block in filter(len, blocks):
-        held.append(block)
-        if sum(map(len, held)) >= _FRAMES_PER_TASK:
-            yield np.asfortranarray(np.vstack(held))
-            held = []
-    if held:
-        yield np.asfortranarray(np.vstack(held))
+    for batch in batches(filter(len, blocks), len, _FRAMES_PER_TASK):
+        yield np.asfortranarray(np.vstack(batch))
 
 
 def _centred_statistics(branch: Branch, block: Block) -> Floats:
-    pieces = [piece for group in block for piece in group.speech(wideband_only=branch.wideband)]
-    if not pieces:
+    segments = [
+        segment for group in block for segment in group.speech(wideband_only=branch.wideband)
+    ]
+    if not segments:
         return np.zeros(0, dtype=np.float32)
-    return centre(branch.extractor.ubm, [branch.statistics(piece) for piece in pieces])
+    return centre(branch.extractor.ubm, [branch.statistics(segment) for segment in segments])
 
 
-def _embed(branch: Branch, block: Block) -> Vectors:
+def _embed(branch: Branch, block: Block) -> BlockVectors:
     groups = (group.speech(wideband_only=branch.wideband) for group in block)
-    return [np.array([branch.embed(piece) for piece in pieces]) for pieces in groups if pieces]
+    return [
+        np.array([branch.embed(segment) for segment in segments]) for segments in groups if segments
+    ]
 
 
 def _fit_back_end(
-    recipe: BranchRecipe, vectors: Counted[Vectors], passes: Passes
+    recipe: BranchRecipe, vectors: Counted[BlockVectors], passes: Passes
 ) -> tuple[Whitening, ...]:
     steps: list[Whitening] = []
     with ExitStack() as stack:
@@ -141,18 +134,18 @@ def _fit_back_end(
     return tuple(steps)
 
 
-def _whiten(step: Whitening, block: Vectors) -> Vectors:
+def _whiten(step: Whitening, block: BlockVectors) -> BlockVectors:
     return [step(group) for group in block]
 
 
 def fit_whitening(
-    vectors: Counted[Vectors], passes: Passes, *, variation: Variation, most: int
+    vectors: Counted[BlockVectors], passes: Passes, *, variation: Variation, most: int
 ) -> Whitening:
     """Whiten at most `most` directions of a variation, and fewer where data is scarce."""
     sums = passes.total("Back end", _counts_and_sum, vectors)
-    groups, pieces = int(sums[0]), int(sums[1])
-    mean = (sums[2:] / pieces).astype(np.float32)
-    freedom = {"total": pieces - 1, "within": pieces - groups, "between": groups - 1}[variation]
+    groups, segments = int(sums[0]), int(sums[1])
+    mean = (sums[2:] / segments).astype(np.float32)
+    freedom = {"total": segments - 1, "within": segments - groups, "between": groups - 1}[variation]
     squares, directions = principal_axes(
         lambda basis: passes.total("Back end", partial(_scatter, variation, mean, basis), vectors),
         dimension=len(mean),
@@ -161,12 +154,12 @@ def fit_whitening(
     return Whitening(mean, directions, shrinkage_to_narrowest(squares))
 
 
-def _counts_and_sum(block: Vectors) -> Doubles:
+def _counts_and_sum(block: BlockVectors) -> Doubles:
     rows = np.vstack(block)
     return np.concatenate([[len(block), len(rows)], rows.sum(axis=0, dtype=float)])
 
 
-def _scatter(variation: Variation, mean: Floats, basis: Floats, block: Vectors) -> Floats:
+def _scatter(variation: Variation, mean: Floats, basis: Floats, block: BlockVectors) -> Floats:
     if variation == "within":
         rows = np.vstack([group - group.mean(axis=0) for group in block])
     elif variation == "between":

@@ -1,6 +1,6 @@
-"""From a corpus's clips to pieces of speech, grouped by speaker and in blocks for the workers."""
+"""From a corpus's clips to segments of speech, by speaker and in blocks for the workers."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,14 +16,14 @@ from voxseal.audio.channels import find_speech
 from voxseal.audio.degrade import add_noise, colour, telephone
 from voxseal.audio.energy import HOP
 from voxseal.audio.speech import Speech, seconds
-from voxseal.evaluation.analysis import ClipReader, Failure
-from voxseal.evaluation.corpus import Clip, Corpus
-from voxseal.evaluation.training.passes import Passes
+from voxseal.evaluation.corpus.clips import Clip, Corpus
+from voxseal.evaluation.corpus.reading import ClipReader, Failure
+from voxseal.evaluation.training.passes import Passes, batches
 from voxseal.models.trained import speaker_digest
 from voxseal.recognition.segments import enrolment_utterances
 
-_GROUP_PIECES = 48
-_BLOCK_PIECES = 64
+_GROUP_SEGMENTS = 48
+_BLOCK_SEGMENTS = 64
 _SHORTEST_SECONDS = 0.25
 _SNR_DB = (12, 40)
 _TELEPHONE_SHARE = 0.25
@@ -33,16 +33,16 @@ Halves: TypeAlias = NDArray[np.float16]
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Some of one speaker's pieces. A speaker with much speech has several groups."""
+    """Some of one speaker's segments. A speaker with much speech has several groups."""
 
     speaker: str
-    pieces: list[Halves] = field(repr=False)
+    segments: list[Halves] = field(repr=False)
     wideband: list[bool] = field(default_factory=list, repr=False)
 
     def speech(self, *, wideband_only: bool = False) -> list[Floats]:
         return [
-            piece.astype(np.float32)
-            for at, piece in enumerate(self.pieces)
+            segment.astype(np.float32)
+            for at, segment in enumerate(self.segments)
             if not wideband_only or self.wideband[at]
         ]
 
@@ -54,7 +54,7 @@ Block: TypeAlias = list[Group]
 class Tally:
     """What has gone by while reading."""
 
-    pieces: Counter[str] = field(default_factory=Counter)
+    segments: Counter[str] = field(default_factory=Counter)
     failures: list[Failure] = field(default_factory=list)
     seconds: float = 0.0
     frames: int = 0
@@ -63,9 +63,9 @@ class Tally:
     def count_frames(self, blocks: Iterable[Block]) -> Iterator[Block]:
         for block in blocks:
             for group in block:
-                for piece, wideband in zip(group.pieces, group.wideband, strict=True):
-                    self.frames += len(piece) // HOP
-                    self.wideband_frames += wideband * len(piece) // HOP
+                for segment, wideband in zip(group.segments, group.wideband, strict=True):
+                    self.frames += len(segment) // HOP
+                    self.wideband_frames += wideband * len(segment) // HOP
             yield block
 
 
@@ -73,7 +73,7 @@ def training_clips(corpus: Corpus) -> list[Clip]:
     """The clips whose role is train, or else all speech, by speaker and with sessions mixed."""
     clips = [clip for clip in corpus.clips if clip.role == "train"]
     clips = clips or [clip for clip in corpus.clips if clip.role != "noise"]
-    seen: dict[tuple[str, str], int] = defaultdict(int)
+    seen: Counter[tuple[str, str]] = Counter()
 
     def turn(clip: Clip) -> tuple[str, int]:
         seen[clip.speaker, clip.session] += 1
@@ -96,42 +96,36 @@ def read_groups(
 
     for speaker, spoken in groupby(usable(), key=lambda pair: pair[0]):
         cut = (each.samples for each in enrolment_utterances(clip for _, clip in spoken))
-        pieces = (speech for speech in cut if seconds(speech) >= _SHORTEST_SECONDS)
-        while group := list(islice(pieces, _GROUP_PIECES)):
-            tally.pieces[speaker] += len(group)
+        segments = (speech for speech in cut if seconds(speech) >= _SHORTEST_SECONDS)
+        while group := list(islice(segments, _GROUP_SEGMENTS)):
+            tally.segments[speaker] += len(group)
             tally.seconds += sum(map(seconds, group))
             yield Group(speaker, [speech.astype(np.float16) for speech in group])
 
 
 def in_blocks(groups: Iterable[Group]) -> Iterator[Block]:
-    """Join groups until each block is worth sending to a worker."""
-    block: Block = []
-    for group in groups:
-        block.append(group)
-        if sum(len(each.pieces) for each in block) >= _BLOCK_PIECES:
-            yield block
-            block = []
-    if block:
-        yield block
+    return batches(groups, lambda group: len(group.segments), _BLOCK_SEGMENTS)
 
 
 def prepare(block: Block, *, augment: bool, without: frozenset[str]) -> Block:
-    """Drop the speakers `without`, add degraded copies, and note which pieces are wideband."""
+    """Drop the speakers `without`, add degraded copies, and note which are wideband."""
     prepared = []
     for group in block:
         if group.speaker not in without:
-            pieces = group.speech()
-            wideband = [wideband_share(piece) > 0.5 for piece in pieces]
+            segments = group.speech()
+            wideband = [wideband_share(segment) > 0.5 for segment in segments]
             if augment:
-                seed = [speaker_digest(group.speaker), sum(map(len, pieces))]
+                seed = [speaker_digest(group.speaker), sum(map(len, segments))]
                 random = np.random.default_rng(seed)
-                by_phone = (random.random(len(pieces)) < _TELEPHONE_SHARE).tolist()
-                # Noise fills the upper band of a narrowband piece, but with no voice.
+                by_phone = (random.random(len(segments)) < _TELEPHONE_SHARE).tolist()
+                # Noise fills the upper band of a narrowband segment, but with no voice.
                 wideband += [
                     wide and not phone for wide, phone in zip(wideband, by_phone, strict=True)
                 ]
-                pieces += [_degrade(*each, random) for each in zip(pieces, by_phone, strict=True)]
-            halves = [piece.astype(np.float16) for piece in pieces]
+                segments += [
+                    _degrade(*each, random) for each in zip(segments, by_phone, strict=True)
+                ]
+            halves = [segment.astype(np.float16) for segment in segments]
             prepared.append(Group(group.speaker, halves, wideband))
     return prepared
 

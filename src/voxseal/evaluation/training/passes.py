@@ -1,13 +1,17 @@
-"""Running one pass over the data on the workers, with progress."""
+"""Passes over the training data on the workers. Between them it is on disk, to bound memory."""
 
+import pickle
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import reduce
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial, reduce
 from operator import add
-from typing import Protocol, Self, TypeAlias, TypeVar
+from typing import IO, Generic, Protocol, TypeAlias, TypeVar
 
-from voxseal.cpu import Item, Result
-from voxseal.evaluation.workers import Workers
+from voxseal.cpu import Item, Progress, Result
+from voxseal.errors import FileError
+from voxseal.evaluation.workers import Steps, Workers
 
 StageProgress: TypeAlias = Callable[[str, int, int], None]
 """Called with the name of a stage, the steps of it that are done, and their total."""
@@ -27,9 +31,6 @@ class Passes:
     progress: StageProgress | None = None
     prefix: str = ""
 
-    def within(self, prefix: str) -> Self:
-        return replace(self, prefix=prefix)
-
     def map(
         self, stage: str, function: Callable[[Item], Result], items: Counted[Item]
     ) -> Iterator[Result]:
@@ -40,7 +41,57 @@ class Passes:
         return reduce(add, self.map(stage, function, items))
 
     def counting(self, stage: str, items: Iterable[Item], total: int) -> Iterator[Item]:
-        for done, item in enumerate(items, 1):
-            if self.progress:
-                self.progress(self.prefix + stage, done, total)
-            yield item
+        return Steps(total, self.stage(stage)).over(items)
+
+    def stage(self, name: str) -> Progress | None:
+        return self.progress and partial(self.progress, self.prefix + name)
+
+
+def batches(items: Iterable[Item], size: Callable[[Item], int], least: int) -> Iterator[list[Item]]:
+    """Join items until their sizes add up to `least`, which makes them worth a worker's task."""
+    batch: list[Item] = []
+    for item in items:
+        batch.append(item)
+        if sum(map(size, batch)) >= least:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+@dataclass(frozen=True)
+class Spool(Generic[Item]):
+    """A sequence that can be read again and again, one item at a time."""
+
+    _file: IO[bytes]
+    _offsets: list[int]
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __iter__(self) -> Iterator[Item]:
+        for offset in self._offsets:
+            self._file.seek(offset)
+            yield pickle.load(self._file)
+
+
+@contextmanager
+def spooled(items: Iterable[Item]) -> Iterator[Spool[Item]]:
+    """Write `items` to a private file with no name, which goes when the block or process ends."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115  (closing must not hide a full disk's error)
+    try:
+        offsets = []
+        for item in items:
+            offsets.append(file.tell())
+            try:
+                pickle.dump(item, file, protocol=5)
+                file.flush()
+            except OSError as error:
+                raise FileError(
+                    f"Cannot keep training data in {tempfile.gettempdir()}: {error.strerror}. "
+                    "Set TMPDIR to a folder with 0.5 GB free for each hour of speech."
+                ) from error
+        yield Spool(file, offsets)
+    finally:
+        with suppress(OSError):
+            file.close()

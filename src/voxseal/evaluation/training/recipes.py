@@ -43,10 +43,10 @@ class BranchRecipe:
 class Recipe:
     branches: tuple[BranchRecipe, ...]
     code: Mapping[str, Any]
-    """The code that the model's prior will name."""
+    """The binariser that the model's calibration will name."""
 
     augment: bool = True
-    """Whether to train on a degraded copy of each piece too."""
+    """Whether to train on a degraded copy of each segment too."""
 
     iterations: int = 10
     """Of EM, on the full-sized UBM and on the i-vector loadings."""
@@ -134,3 +134,9 @@ RECIPES = {
         iterations=6,
     ),
 }
+
+
+def named_recipe(name: str) -> Recipe:
+    if name not in RECIPES:
+        raise SettingError(f"There is no recipe {name!r}. Choose one of: {', '.join(RECIPES)}.")
+    return RECIPES[name]

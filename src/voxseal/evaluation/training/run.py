@@ -4,24 +4,31 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from voxseal.cpu import single_threaded
-from voxseal.errors import CorpusError, SettingError
-from voxseal.evaluation.analysis import ClipReader, Failure, analyse_corpus
-from voxseal.evaluation.corpus import Corpus, read_corpus
-from voxseal.evaluation.plan import plan_trials
-from voxseal.evaluation.training import material
-from voxseal.evaluation.training.fitting import fit_branch
-from voxseal.evaluation.training.passes import Counted, Passes, StageProgress
-from voxseal.evaluation.training.priors import (
+from voxseal.errors import CorpusError
+from voxseal.evaluation.corpus import read_corpus
+from voxseal.evaluation.corpus.analysis import analyse_corpus
+from voxseal.evaluation.corpus.clips import Corpus
+from voxseal.evaluation.corpus.plan import plan_trials
+from voxseal.evaluation.corpus.reading import ClipReader, Failure
+from voxseal.evaluation.training.calibrating import (
     GOOD_SPEAKERS,
+    analyse_held_out,
     calibration_speakers,
-    prior_from_pieces,
-    trained_prior,
+    first_calibration,
 )
-from voxseal.evaluation.training.recipes import RECIPES, BranchRecipe, Recipe
-from voxseal.evaluation.training.spool import spooled
+from voxseal.evaluation.training.fitting import fit_branch
+from voxseal.evaluation.training.material import (
+    Block,
+    Tally,
+    in_blocks,
+    prepare,
+    read_groups,
+    training_clips,
+)
+from voxseal.evaluation.training.passes import Counted, Passes, StageProgress, spooled
+from voxseal.evaluation.training.recipes import BranchRecipe, Recipe, named_recipe
 from voxseal.evaluation.workers import Workers, local_workers
 from voxseal.files import PathLike
-from voxseal.models.calibration import Calibration
 from voxseal.models.trained import TrainedModel, load_trained, speaker_digest
 
 _FEWEST_FRAMES_PER_COMPONENT = 20
@@ -53,45 +60,45 @@ def train(
 ) -> Training:
     """Train a model, and calibrate it on `calibration` or on speakers held out of `corpus`.
 
-    The result does not depend on the workers.
+    Args:
+        corpus: Its clips whose role is train are used, or else all of its speech.
+        recipe: A `Recipe`, or the name of one in `RECIPES`.
+        calibration: A corpus of other speakers.
+        channel: The speaker's channel in every recording of `corpus`, counting from 1.
+        workers: From `open_workers`. They do not change the result. By default all cores.
+        progress: Called with the name of a stage, its steps done and their total.
+
+    Returns:
+        The calibrated model, with notes and the clips that could not be used.
+
+    Raises:
+        CorpusError: A corpus is unreadable, has no speech, or too few speakers to calibrate on.
+        SettingError: There is no such recipe.
+        FileError: The temporary folder is full.
     """
     recipe = named_recipe(recipe) if isinstance(recipe, str) else recipe
-    clips = material.training_clips(_read(corpus))
+    clips = training_clips(_read(corpus))
     other = None if calibration is None else _calibration_corpus(calibration)
     passes = Passes(workers or local_workers(), progress)
-    tally, notes = material.Tally(), list[str]()
-    groups = material.read_groups(clips, ClipReader(channel=channel), passes, tally)
-    with single_threaded(), spooled(material.in_blocks(groups)) as speech:
-        if not tally.pieces:
+    tally, notes = Tally(), list[str]()
+    groups = read_groups(clips, ClipReader(channel=channel), passes, tally)
+    with single_threaded(), spooled(in_blocks(groups)) as speech:
+        if not tally.segments:
             cause = f" The first failure: {tally.failures[0].reason}" if tally.failures else ""
             raise CorpusError(f"None of the {len(clips):,} clips has speech to train on.{cause}")
-        try:
-            chosen, spare = (
-                (frozenset[str](), False) if other else calibration_speakers(tally.pieces)
-            )
-        except CorpusError as error:
-            unusable = f" {len(tally.failures):,} clips were unusable." if tally.failures else ""
-            raise CorpusError(f"{error}{unusable}") from error
+        chosen, spare = (frozenset[str](), False) if other else calibration_speakers(tally)
         model = _fit(recipe, speech, chosen if spare else frozenset(), passes, tally, notes)
         if other:
-            prior, chosen = _prior_from_corpus(model, recipe, other, passes, tally)
+            stage = passes.stage("Calibrating")
+            analysis = analyse_corpus(model, other, workers=passes.workers, progress=stage)
         else:
-            prior = prior_from_pieces(model, recipe.code, speech, chosen, passes)
-    notes += _calibration_notes(model, chosen)
+            analysis = analyse_held_out(model, speech, chosen, passes)
+        model = replace(model, prior=first_calibration(model, recipe.code, analysis))
+    notes += _calibration_notes(model, list(analysis.voices))
+    failures = tally.failures + analysis.failures
     return Training(
-        replace(model, prior=prior),
-        len(tally.pieces),
-        tally.seconds,
-        len(chosen),
-        tally.failures,
-        notes,
+        model, len(tally.segments), tally.seconds, len(analysis.voices), failures, notes
     )
-
-
-def named_recipe(name: str) -> Recipe:
-    if name not in RECIPES:
-        raise SettingError(f"There is no recipe {name!r}. Choose one of: {', '.join(RECIPES)}.")
-    return RECIPES[name]
 
 
 def _read(corpus: Corpus | PathLike) -> Corpus:
@@ -101,7 +108,7 @@ def _read(corpus: Corpus | PathLike) -> Corpus:
 def _calibration_corpus(source: Corpus | PathLike) -> Corpus:
     """Refuse now what would otherwise be refused after all the training."""
     corpus = replace(_read(source), pairs=())
-    enrolled = len(plan_trials(corpus).references)
+    enrolled = len(plan_trials(corpus).enrollees)
     if enrolled < 3:
         raise CorpusError(f"The calibration corpus needs 3 speakers to enrol, not {enrolled}.")
     return corpus
@@ -109,15 +116,15 @@ def _calibration_corpus(source: Corpus | PathLike) -> Corpus:
 
 def _fit(
     recipe: Recipe,
-    speech: Counted[material.Block],
+    speech: Counted[Block],
     held_out: frozenset[str],
     passes: Passes,
-    tally: material.Tally,
+    tally: Tally,
     notes: list[str],
 ) -> TrainedModel:
-    prepare = partial(material.prepare, augment=recipe.augment, without=held_out)
+    augmented = partial(prepare, augment=recipe.augment, without=held_out)
     branches = []
-    with spooled(tally.count_frames(passes.map("Preparing", prepare, speech))) as prepared:
+    with spooled(tally.count_frames(passes.map("Preparing", augmented, speech))) as prepared:
         for number, wanted in enumerate(recipe.branches, 1):
             if wanted.wideband and tally.wideband_frames < tally.frames / 10:
                 notes.append(f"The speech is narrowband, so wideband branch {number} is left out.")
@@ -128,14 +135,14 @@ def _fit(
                 fit_branch(
                     _affordable(wanted, frames, notes),
                     prepared,
-                    passes.within(prefix),
+                    replace(passes, prefix=prefix),
                     frames=frames,
                     iterations=recipe.iterations,
                 )
             )
-    digests = frozenset(speaker_digest(each) for each in tally.pieces if each not in held_out)
+    digests = frozenset(speaker_digest(each) for each in tally.segments if each not in held_out)
     exact = TrainedModel(name="trained", branches=tuple(branches), speaker_digests=digests)
-    # The file rounds its matrices, and the prior must describe the model that is in the file.
+    # The file rounds its matrices, and the calibration must describe the model in the file.
     return load_trained(exact.archive, name=exact.name)
 
 
@@ -150,20 +157,10 @@ def _affordable(wanted: BranchRecipe, frames: int, notes: list[str]) -> BranchRe
     return replace(wanted, components=components, rank=rank)
 
 
-def _prior_from_corpus(
-    model: TrainedModel, recipe: Recipe, corpus: Corpus, passes: Passes, tally: material.Tally
-) -> tuple[Calibration, frozenset[str]]:
-    progress = passes.progress and partial(passes.progress, "Calibrating")
-    analysis = analyse_corpus(model, corpus, workers=passes.workers, progress=progress)
-    tally.failures += analysis.failures
-    probes = [(speaker, probe) for speaker, _, probe in analysis.probes if probe]
-    return trained_prior(model, recipe.code, analysis.voices, probes), frozenset(analysis.voices)
-
-
-def _calibration_notes(model: TrainedModel, speakers: frozenset[str]) -> list[str]:
+def _calibration_notes(model: TrainedModel, speakers: list[str]) -> list[str]:
     remedy = "Run `voxseal calibrate` on 40 or more other people before you rely on its FMR."
     if seen := sum(map(model.trained_on, speakers)):
-        return [f"The prior comes from {seen} speakers that the model was trained on. {remedy}"]
+        return [f"The calibration used {seen} speakers that the model was trained on. {remedy}"]
     if len(speakers) < GOOD_SPEAKERS:
-        return [f"The prior comes from only {len(speakers)} speakers. {remedy}"]
+        return [f"The calibration used only {len(speakers)} speakers. {remedy}"]
     return []

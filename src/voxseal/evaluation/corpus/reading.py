@@ -1,14 +1,20 @@
-"""Making probes harder: shorter, noisier, or as a telephone would pass them."""
+"""Opening a corpus's clips: what is done to them first, and what is kept of those that fail."""
 
 import math
 import zlib
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Generic, Literal, Self, TypeVar
 
 from voxseal.arrays import Floats
 from voxseal.audio.degrade import add_noise, crop, telephone
 from voxseal.audio.recording import RATE, Audio
-from voxseal.errors import SettingError
+from voxseal.errors import AudioError, AudioLimitError, SettingError, SpeechError
+from voxseal.evaluation.corpus.clips import Clip
 from voxseal.recognition.embedder import MIN_PROBE_SECONDS
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,3 +59,47 @@ class Condition:
 
 
 CLEAN = Condition()
+
+
+@dataclass(frozen=True)
+class Failure:
+    name: str
+    kind: Literal["unreadable", "acquire", "enrol"]
+    """A file that is not audio, a recording that was refused, or an enrolment that was."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[Value]):
+    value: Value | None
+    failures: tuple[Failure, ...] = ()
+
+    @property
+    def attempted(self) -> bool:
+        """False if there was nothing to read, which is the corpus's fault and not an error."""
+        return self.value is not None or any(each.kind != "unreadable" for each in self.failures)
+
+
+@dataclass(frozen=True)
+class ClipReader:
+    """Reads clips on any worker, whose own working folder may be another."""
+
+    condition: Condition = CLEAN
+    channel: int | None = None
+    folder: Path = field(default_factory=Path.cwd)
+
+    def audio(self, clip: Clip) -> Audio:
+        audio = replace(clip, path=self.folder / clip.path).audio()
+        return self.condition.apply(audio, f"{clip.speaker} {clip.path.name} {clip.span}")
+
+    def attempt(self, use: Callable[[Audio], Value], clip: Clip) -> Outcome[Value]:
+        try:
+            return Outcome(use(self.audio(clip)))
+        except (SpeechError, AudioLimitError) as error:
+            return Outcome(None, (Failure(clip.name, "acquire", str(error)),))
+        except AudioError as error:
+            return Outcome(None, (Failure(clip.name, "unreadable", str(error)),))
+
+    def clean(self) -> Self:
+        return replace(self, condition=CLEAN)

@@ -4,18 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from voxseal.arrays import Doubles, Flags, Floats, Integers
-from voxseal.evaluation.analysis import Failure
-from voxseal.evaluation.inputs import Inputs
-from voxseal.evaluation.metrics import TARGET_PRIOR, TradeOff, lowest_rate
-from voxseal.evaluation.resampling import Estimate, Resampler, speaker_draws
-from voxseal.evaluation.trials import Trials
+from voxseal.arrays import Doubles, Floats, Integers
+from voxseal.evaluation.corpus.reading import Failure
+from voxseal.evaluation.measuring.metrics import (
+    TARGET_PRIOR,
+    Estimate,
+    Resampler,
+    TradeOff,
+    lowest_rate,
+    speaker_draws,
+)
+from voxseal.evaluation.measuring.trials import REFUSED, UNREADABLE, Trials
 
 FMRS = (0.01, 0.001, 0.0001)
 RANKS = (1, 5)
-_FEW_SPEAKERS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +40,14 @@ class System:
     impostor: Floats = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
+        found = {rank: missed.complement() for rank, missed in self.missed_by_rank.items()}
         return {
             "bits": self.bits,
             "mask_bits": self.mask_bits,
             "eer": self.eer.to_dict(),
             "fnmr_at_fmr": {f"{fmr:g}": plain(rate) for fmr, rate in self.fnmr_at.items()},
             "min_dcf": plain(self.min_dcf),
-            "identification_rate_at_rank": {
-                str(rank): missed.complement().to_dict()
-                for rank, missed in self.missed_by_rank.items()
-            },
+            "identification_rate_at_rank": plain(found),
         }
 
 
@@ -87,26 +87,28 @@ class Coverage:
         }
 
 
-def plain(estimate: Estimate | None) -> dict[str, Any] | None:
-    return estimate.to_dict() if estimate else None
+def plain(value: Any) -> Any:
+    """`value` as JSON data, through any mappings and any `to_dict`."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(each) for key, each in value.items()}
+    return value.to_dict() if hasattr(value, "to_dict") else value
 
 
 class Measure:
     """Takes every figure on the same draws of speakers, so that any two can be subtracted."""
 
     def __init__(self, trials: Trials) -> None:
-        self._trials = trials
-        self._draws = speaker_draws(trials.speakers)
-        impostor = trials.impostor
-        self.genuine = Resampler(self._draws, trials.genuine.probe_speakers)
-        self.impostor = Resampler(self._draws, impostor.probe_speakers, impostor.reference_speakers)
+        self.trials = trials
+        self.draws = speaker_draws(len(trials.plan.speakers))
+        self.genuine = Resampler(self.draws, trials.genuine.speakers[:, 0])
+        self.impostor = Resampler(self.draws, *trials.impostor.speakers.T)
 
-    def share(self, speakers: Integers, flags: Flags) -> Estimate | None:
-        return Resampler(self._draws, speakers).share(flags)
+    def systems(self, fmrs: Sequence[float] = FMRS) -> dict[str, System]:
+        return {name: self._system(name, fmrs) for name in self.trials.sizes}
 
-    def system(self, name: str, fmrs: Sequence[float] = FMRS) -> System:
-        trials = self._trials
-        genuine, impostor = trials.genuine.scores[name], trials.impostor.scores[name]
+    def _system(self, name: str, fmrs: Sequence[float]) -> System:
+        trials = self.trials
+        genuine, impostor = trials.genuine[name], trials.impostor[name]
 
         def figures(curve: TradeOff) -> list[Doubles]:
             return [curve.eer(), curve.min_dcf(), *map(curve.fnmr_at, fmrs)]
@@ -114,45 +116,18 @@ class Measure:
         samples = self.genuine.against(self.impostor, genuine, impostor, figures)
         eer, cost, *rates = (Estimate.of(each, len(genuine)) for each in samples)
         lowest = lowest_rate(len(impostor))
-        enrolled = np.count_nonzero(~trials.enrolments.refused)
-        ranks = [rank for rank in RANKS if name in trials.ranks and rank < enrolled]
-        missed = {rank: self.genuine.rate(trials.ranks[name] > rank) for rank in ranks}
+        ranks = [rank for rank in RANKS if trials.ranks and rank < (trials.slots >= 0).sum()]
         return System(
-            trials.sizes[name].bits,
-            trials.sizes[name].mask,
+            *trials.sizes[name],
             eer,
             {fmr: rate if fmr >= lowest else None for fmr, rate in zip(fmrs, rates, strict=True)},
             cost if lowest <= TARGET_PRIOR else None,
-            missed,
+            {rank: self.genuine.rate(trials.ranks[name] > rank) for rank in ranks},
             genuine,
             impostor,
         )
 
-    def coverage(self, inputs: Inputs) -> Coverage:
-        trials = self._trials
-        warnings = list(inputs.warnings)
-        if trials.speakers < _FEW_SPEAKERS:
-            warnings.append(
-                f"With {trials.speakers} speakers, these rates say little about other people, "
-                "and their intervals are too narrow."
-            )
-        if unreadable := sum(failure.kind == "unreadable" for failure in trials.failures):
-            warnings.append(f"Unreadable files were left out: {unreadable:,}. See the failures.")
-        to_enrol, to_acquire = (
-            Resampler(self._draws, each.speakers).rate(each.refused)
-            for each in (trials.enrolments, trials.probes)
-        )
-        return Coverage(
-            inputs.model.name if inputs.model else None,
-            trials.speakers,
-            len(trials.enrolments.refused),
-            len(trials.probes.refused),
-            len(trials.genuine),
-            len(trials.impostor),
-            trials.cross_session,
-            to_enrol,
-            to_acquire,
-            trials.failures,
-            [*inputs.notes, *trials.notes],
-            warnings,
-        )
+    def refusals(self, speakers: Integers, states: Integers) -> Estimate:
+        """The share of the readable enrolments or probes that was refused."""
+        readable = states != UNREADABLE
+        return Resampler(self.draws, speakers[readable]).rate(states[readable] == REFUSED)

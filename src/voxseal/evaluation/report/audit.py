@@ -1,72 +1,19 @@
-"""An audit as JSON, and as sections for a terminal or a page."""
+"""An audit as the sections of a report."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, astuple
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import astuple
 
 import numpy as np
 
 from voxseal.evaluation.audit.commitments import MOST_GUESSES
 from voxseal.evaluation.audit.linkage import SHUFFLES, Linkage
-from voxseal.evaluation.audit.measures import Inversion
 from voxseal.evaluation.audit.opening import Opening
-from voxseal.evaluation.audit.run import Audit
-from voxseal.evaluation.report import Chart, Section, Series, Table
-from voxseal.evaluation.resampling import Estimate
+from voxseal.evaluation.audit.run import BUDGETS, KEYS, Audit, median_tries, opened_within
+from voxseal.evaluation.report.content import Chart, Section, Series, Table
 
-_KEYS = {False: "without_key", True: "with_key"}
 _HAS_KEY = {False: "no", True: "yes"}
-_BUDGETS = (1, 10, MOST_GUESSES)
 _CHART_BINS = 30
-_RATES = ("owners", "strangers", "wrong_password")
-
-
-def audit_json(audit: Audit) -> dict[str, Any]:
-    opening = vars(audit.opening)
-    return {
-        "model": audit.model,
-        "speakers": audit.people,
-        "linked_speakers": audit.linked_people,
-        "databases": audit.databases,
-        "schemes": {
-            name: {
-                "unlinkability": {
-                    _KEYS[key]: _linkage_json(each) for key, each in scheme.unlinkability.items()
-                },
-                "irreversibility": {
-                    **{_KEYS[key]: asdict(each) for key, each in scheme.irreversibility.items()},
-                    "without_record": asdict(scheme.without_record),
-                },
-                "renewability": {
-                    "after_rotation": asdict(scheme.after_rotation),
-                    "after_new_enrolment": asdict(scheme.after_new_enrolment),
-                },
-            }
-            for name, scheme in audit.schemes.items()
-        },
-        "guesses": {
-            name: {
-                "opened_within": {str(most): _within(tries, most) for most in _BUDGETS},
-                "median_when_opened": _median(tries),
-            }
-            for name, tries in audit.guesses.items()
-        },
-        "lock": opening | {name: opening[name] and opening[name].to_dict() for name in _RATES},
-        "notes": list(audit.notes),
-    }
-
-
-def _linkage_json(linkage: Linkage) -> dict[str, Any]:
-    worst = linkage.by_linker[linkage.linker]
-    return {
-        "d_sys": linkage.d_sys,
-        "linker": linkage.linker,
-        "linkable": linkage.linkable,
-        "shuffled": {"value": linkage.shuffled, "low": linkage.low, "high": linkage.high},
-        "linkers": {name: each.overall for name, each in linkage.by_linker.items()},
-        "d_s": {"edges": worst.edges.tolist(), "values": worst.local.tolist()},
-    }
 
 
 def audit_sections(audit: Audit) -> list[Section]:
@@ -108,7 +55,7 @@ def _unlinkability(audit: Audit) -> Section:
         for name, key, each in _linkages(audit)
     ]
     charts = [
-        _linkage_chart(f"{name}, {_KEYS[key].replace('_', ' the ')}", each)
+        _linkage_chart(f"{name}, {KEYS[key].replace('_', ' the ')}", each)
         for name, key, each in _linkages(audit)
     ]
     caveat = (
@@ -136,17 +83,8 @@ def _irreversibility(audit: Audit) -> Section:
         "With no record, the guess is the mean of everybody else's voice."
     )
 
-    def row(name: str, has: str, each: Inversion) -> list[str]:
-        return [
-            name,
-            has,
-            f"{each.mean_cosine:.2f}",
-            f"{each.best_cosine:.2f}",
-            _share(each.accepted),
-        ]
-
     rebuilt = [
-        row(name, has, each)
+        [name, has, f"{each.mean_cosine:.2f}", f"{each.best_cosine:.2f}", f"{each.accepted:.0%}"]
         for name, scheme in audit.schemes.items()
         for has, each in (
             ("no record", scheme.without_record),
@@ -155,12 +93,16 @@ def _irreversibility(audit: Audit) -> Section:
         )
     ]
     guessed = [
-        [name, *(_share(_within(tries, most)) for most in _BUDGETS), f"{_median(tries) or '-'}"]
+        [
+            name,
+            *(f"{opened_within(tries, most):.0%}" for most in BUDGETS),
+            f"{median_tries(tries) or '-'}",
+        ]
         for name, tries in audit.guesses.items()
     ]
     budgets = range(1, MOST_GUESSES + 1)
     curves = [
-        Series(name, budgets, [100 * _within(tries, most) for most in budgets])
+        Series(name, budgets, [100 * opened_within(tries, most) for most in budgets])
         for name, tries in audit.guesses.items()
     ]
     title = "Commitments opened with the password"
@@ -170,7 +112,7 @@ def _irreversibility(audit: Audit) -> Section:
         [
             Table(["Scheme", "The thief has", "Mean cosine", "Best cosine", "Accepted"], rebuilt),
             Table(
-                ["Guesses", *(f"Within {most}" for most in _BUDGETS), "Median tries, if opened"],
+                ["Guesses", *(f"Within {most}" for most in BUDGETS), "Median tries, if opened"],
                 guessed,
                 title,
             ),
@@ -188,7 +130,7 @@ def _renewability(audit: Audit) -> Section:
     )
     header = ["Scheme", "After", "Owner", "Record", "Key", "Old copy", "Bits", "Rebuilt vector"]
     rows = [
-        [name, after, *map(_share, astuple(renewal))]
+        [name, after, *(f"{share:.0%}" for share in astuple(renewal))]
         for name, scheme in audit.schemes.items()
         for after, renewal in (
             ("rotation", scheme.after_rotation),
@@ -214,24 +156,11 @@ def _opening(opening: Opening) -> Section:
         "Strangers, with the password": opening.strangers,
         "Owners, with a wrong password": opening.wrong_password,
     }
-    rows = [[name, *_rate(rate)] for name, rate in rates.items() if rate]
+    rows = [
+        [name, f"{rate.value:.2%}", f"{rate.low:.2%} to {rate.high:.2%}", f"{rate.trials:,}"]
+        for name, rate in rates.items()
+        if rate
+    ]
     return Section(
         "The lock", paragraphs, [Table(["Who", "Opened", "95% interval", "Trials"], rows)]
     )
-
-
-def _rate(rate: Estimate) -> list[str]:
-    return [f"{rate.value:.2%}", f"{rate.low:.2%} to {rate.high:.2%}", f"{rate.trials:,}"]
-
-
-def _share(share: float) -> str:
-    return f"{share:.0%}"
-
-
-def _within(tries: Sequence[int | None], most: int) -> float:
-    return sum(count is not None and count <= most for count in tries) / len(tries)
-
-
-def _median(tries: Sequence[int | None]) -> int | None:
-    opened = sorted(count for count in tries if count)
-    return opened[len(opened) // 2] if opened else None

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from voxseal.errors import CorpusError
-from voxseal.evaluation.corpus import Clip, Corpus, Pair
+from voxseal.evaluation.corpus.clips import Clip, Corpus, Pair
 
 MOST_ENROLMENT_CLIPS = 10
 
 
 @dataclass(frozen=True)
-class Reference:
-    """One enrolment: a speaker, or in a trial list a single recording."""
+class Enrollee:
+    """Who gets one template: a speaker, or in a trial list a single recording."""
 
     name: str
     speaker: str
@@ -21,7 +21,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class Plan:
-    references: Sequence[Reference]
+    enrollees: Sequence[Enrollee]
     probes: Sequence[Clip]
     cross_session: Sequence[bool]
     """For each probe, whether its session is known to differ from its speaker's enrolment."""
@@ -30,38 +30,42 @@ class Plan:
     """The clips whose role is train."""
 
     pairs: Sequence[Pair] = ()
-    """Listed trials, by position in `references` and `probes`."""
+    """Listed trials, by position in `enrollees` and `probes`."""
 
     notes: tuple[str, ...] = ()
 
     @property
     def speakers(self) -> list[str]:
-        everyone = [each.speaker for each in self.references] + [c.speaker for c in self.probes]
+        everyone = [each.speaker for each in self.enrollees] + [c.speaker for c in self.probes]
         return list(dict.fromkeys(everyone))
+
+    @property
+    def clip_count(self) -> int:
+        return sum(len(each.clips) for each in self.enrollees) + len(self.probes)
 
 
 def plan_trials(corpus: Corpus) -> Plan:
     """Follow the corpus's trial list or roles. With neither, split each speaker's clips."""
     plan = _listed(corpus) if corpus.pairs else _by_role(corpus)
-    if len(plan.speakers) < 2 or not plan.references or not plan.probes:
+    if len(plan.speakers) < 2 or not plan.enrollees or not plan.probes:
         raise CorpusError(
             "An evaluation needs at least 2 speakers, with recordings to enrol and to compare; "
-            f"found {len(plan.speakers)}, with {len(plan.references)} to enrol and "
+            f"found {len(plan.speakers)}, with {len(plan.enrollees)} to enrol and "
             f"{len(plan.probes)} probes. Give each speaker at least two recordings."
         )
     return plan
 
 
 def _listed(corpus: Corpus) -> Plan:
-    references: dict[int, int] = {}
+    enrollees: dict[int, int] = {}
     probes: dict[int, int] = {}
     pairs = [
-        Pair(references.setdefault(a, len(references)), probes.setdefault(b, len(probes)), genuine)
+        Pair(enrollees.setdefault(a, len(enrollees)), probes.setdefault(b, len(probes)), genuine)
         for a, b, genuine in corpus.pairs
     ]
-    enrolled = [corpus.clips[at] for at in references]
+    enrolled = [corpus.clips[at] for at in enrollees]
     return Plan(
-        [Reference(clip.name, clip.speaker, (clip,)) for clip in enrolled],
+        [Enrollee(clip.name, clip.speaker, (clip,)) for clip in enrolled],
         [corpus.clips[at] for at in probes],
         [False] * len(probes),
         pairs=pairs,
@@ -99,7 +103,7 @@ def _by_role(corpus: Corpus) -> Plan:
         return bool(probe.session) and enrolled.isdisjoint({"", probe.session})
 
     return Plan(
-        [Reference(speaker, speaker, tuple(clips)) for speaker, clips in enrolments.items()],
+        [Enrollee(speaker, speaker, tuple(clips)) for speaker, clips in enrolments.items()],
         roles["probe"],
         [crosses(clip) for clip in roles["probe"]],
         roles["train"],

@@ -17,9 +17,9 @@ from voxseal.models.base import SpeakerModel
 from voxseal.protect.keys import KEY_BYTES, derive
 from voxseal.recognition.embeddings import Voice
 
-_CODE = MultiBitAllocation(k=2, ell=1.33, v=0.75)
+_MBA = MultiBitAllocation(k=2, ell=1.33, v=0.75)
 _FMR = 0.001
-_PIECES_PER_STRANGER = 10
+_SEGMENTS_PER_STRANGER = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +34,11 @@ class PlainAllocation:
 
     @classmethod
     def enrol(cls, model: SpeakerModel, voices: Mapping[str, Voice]) -> Self:
-        templates = [_CODE.reference(voice.vectors) for voice in voices.values()]
+        templates = [_MBA.reference(voice.vectors) for voice in voices.values()]
         strangers = [
-            np.delete(scores([_CODE.probe(vector)], templates), at)
+            np.delete(scores([_MBA.probe(vector)], templates), at)
             for at, voice in enumerate(voices.values())
-            for vector in voice.vectors[:_PIECES_PER_STRANGER]
+            for vector in voice.vectors[:_SEGMENTS_PER_STRANGER]
         ]
         threshold = float(np.quantile(strangers, 1 - _FMR))
         return cls([template.unpacked() for template in templates], None, threshold).rotated()
@@ -53,7 +53,7 @@ class PlainAllocation:
         return [(bits, _rebuilt(bits)) for bits, _ in self._streamed()]
 
     def accepts(self, vectors: Sequence[Floats]) -> list[bool]:
-        return self.accepts_bits([_CODE.probe(vector).unpacked()[0] for vector in vectors])
+        return self.accepts_bits([_MBA.probe(vector).unpacked()[0] for vector in vectors])
 
     def accepts_bits(self, templates: Sequence[Flags]) -> list[bool]:
         return [
@@ -87,4 +87,4 @@ class XorWithClearMask(PlainAllocation):
 
 
 def _rebuilt(bits: Flags) -> Floats:
-    return invert(_CODE, bits, len(bits) // _CODE.k)
+    return invert(_MBA, bits, len(bits) // _MBA.k)

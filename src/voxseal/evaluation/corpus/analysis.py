@@ -1,0 +1,116 @@
+"""From a corpus's clips to voices and probes, by the embedder that the store runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Protocol
+
+from voxseal.audio.channels import read_speech
+from voxseal.audio.recording import Audio
+from voxseal.cpu import Progress
+from voxseal.errors import AudioError
+from voxseal.evaluation.corpus import read_corpus
+from voxseal.evaluation.corpus.clips import Clip, Corpus, Role
+from voxseal.evaluation.corpus.plan import Enrollee, plan_trials
+from voxseal.evaluation.corpus.reading import ClipReader, Failure, Outcome
+from voxseal.evaluation.workers import Steps, Workers, local_workers
+from voxseal.files import PathLike
+from voxseal.models.base import SpeakerModel
+from voxseal.recognition.embedder import Embedder
+from voxseal.recognition.embeddings import Band, Probe, Voice
+from voxseal.recognition.matcher import StoreStatistics
+
+
+class VectorSource(Protocol):
+    """Where vectors come from. Each method yields one outcome per item, in order."""
+
+    def voices(self, enrollees: Sequence[Enrollee]) -> Iterator[Outcome[Voice]]: ...
+
+    def probes(self, clips: Sequence[Clip], role: Role = "probe") -> Iterator[Outcome[Probe]]: ...
+
+
+@dataclass
+class AudioSource:
+    """Embeds clips on the workers. The reader's condition applies to the role `probe` alone."""
+
+    embedder: Embedder
+    workers: Workers
+    reader: ClipReader = field(default_factory=ClipReader)
+    narrow_users: int = 0
+    """How many enrolled in the narrow band. As in a store, probes then need both bands."""
+
+    def voices(self, enrollees: Sequence[Enrollee]) -> Iterator[Outcome[Voice]]:
+        for outcome in self.workers(partial(_enrol, self.embedder, self.reader.clean()), enrollees):
+            self.narrow_users += outcome.value is not None and outcome.value.band is Band.NARROW
+            yield outcome
+
+    def probes(self, clips: Sequence[Clip], role: Role = "probe") -> Iterator[Outcome[Probe]]:
+        reader = self.reader if role == "probe" else self.reader.clean()
+        bands = StoreStatistics(narrow_users=self.narrow_users).bands
+        embed = partial(self.embedder.probe, channel=reader.channel, against=bands)
+        yield from self.workers(partial(reader.attempt, embed), clips)
+
+
+def _enrol(embedder: Embedder, reader: ClipReader, enrollee: Enrollee) -> Outcome[Voice]:
+    """Enrol as a user would: if a clip is refused, once more without the refused clips."""
+
+    def with_speech(audio: Audio) -> Audio:
+        read_speech(audio, channel=reader.channel)
+        return audio
+
+    for screen in (lambda audio: audio, with_speech):
+        read = [reader.attempt(screen, clip) for clip in enrollee.clips]
+        failures = tuple(failure for outcome in read for failure in outcome.failures)
+        usable = [outcome.value for outcome in read if outcome.value is not None]
+        if not any(outcome.attempted for outcome in read):
+            return Outcome(None, failures)
+        try:
+            return Outcome(embedder.voice(usable, channel=reader.channel), failures)
+        except AudioError as error:
+            refusal = Failure(enrollee.name, "enrol", str(error))
+    return Outcome(None, (*failures, refusal))
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A whole corpus in memory, for work that needs every vector at once."""
+
+    voices: dict[str, Voice]
+    probes: list[tuple[str, bool, Probe | None]]
+    """The speaker, whether it is cross-session, and the probe, or None if it was refused."""
+
+    failures: list[Failure]
+    notes: tuple[str, ...]
+
+    @property
+    def usable_probes(self) -> list[tuple[str, Probe]]:
+        return [(speaker, probe) for speaker, _, probe in self.probes if probe]
+
+
+def analyse_corpus(
+    model: SpeakerModel,
+    corpus: Corpus | PathLike,
+    *,
+    workers: Workers | None = None,
+    progress: Progress | None = None,
+) -> Analysis:
+    """Enrol each speaker and analyse each probe. A trial list's pairs are not used."""
+    plan = plan_trials(
+        replace(corpus if isinstance(corpus, Corpus) else read_corpus(corpus), pairs=())
+    )
+    source, steps = (
+        AudioSource(Embedder(model), workers or local_workers()),
+        Steps(plan.clip_count, progress),
+    )
+    analysis = Analysis({}, [], [], plan.notes)
+    for enrollee, voice in zip(plan.enrollees, source.voices(plan.enrollees), strict=True):
+        analysis.failures.extend(voice.failures)
+        if voice.value:
+            analysis.voices[enrollee.speaker] = voice.value
+        steps.advance(len(enrollee.clips))
+    probes = steps.over(source.probes(plan.probes))
+    for clip, cross_session, probe in zip(plan.probes, plan.cross_session, probes, strict=True):
+        analysis.failures.extend(probe.failures)
+        if probe.attempted:
+            analysis.probes.append((clip.speaker, cross_session, probe.value))
+    return analysis

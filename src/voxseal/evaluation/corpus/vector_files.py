@@ -1,0 +1,214 @@
+"""Reading and saving files of vectors. They are unprotected biometric data."""
+
+import json
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from voxseal.arrays import Floats
+from voxseal.errors import CorpusError, SettingError
+from voxseal.evaluation.corpus.analysis import VectorSource
+from voxseal.evaluation.corpus.clips import Clip, Corpus, Pair, Role
+from voxseal.evaluation.corpus.plan import Enrollee
+from voxseal.evaluation.corpus.reading import Failure, Outcome
+from voxseal.evaluation.corpus.tables import has_header, numbered_lines, table_rows
+from voxseal.evaluation.corpus.vectors import Kind, Rows, Vectors, checked_vectors
+from voxseal.files import PathLike, atomic_write, expand_home
+from voxseal.models.base import SpeakerModel
+from voxseal.recognition.embeddings import Band, Probe, Voice
+
+SUFFIXES = (".npy", ".npz")
+_SAVED_VERSION = 1
+_ARRAY_NAMES = {
+    "vector": ("vectors", "embeddings", "X", "x"),
+    "speaker": ("speakers", "labels", "speaker", "y"),
+    "session": ("sessions", "session"),
+    "role": ("roles", "role"),
+}
+
+
+def read_vectors(path: PathLike, *, labels: PathLike | None = None) -> Vectors:
+    """Read an `.npz` that holds its labels, or an `.npy` with a file of `labels`.
+
+    Args:
+        path: The vectors, with one recording per row.
+        labels: A speaker on each line, a CSV, an `utt2spk` or an `.npy`. By default the `.csv` or
+            `.txt` of the same name.
+
+    Returns:
+        What `evaluate` and `reproduce` take in place of a corpus.
+
+    Raises:
+        CorpusError: A file is unreadable or damaged, or the labels are missing or do not fit.
+    """
+    path = Path(path)
+    arrays = _load(path)
+    found: dict[str, Any] = {
+        kind: next((arrays[name] for name in names if name in arrays), None)
+        for kind, names in _ARRAY_NAMES.items()
+    }
+    if (vectors := found.pop("vector")) is None:
+        raise CorpusError(f"{path} has no array called vectors; it has {', '.join(arrays)}.")
+    if "voxseal" in arrays and labels is None:
+        return _saved(
+            checked_vectors(vectors), arrays.get("narrowed"), str(arrays["voxseal"]), path
+        )
+    if labels is not None or found["speaker"] is None:
+        beside = (path.with_suffix(suffix) for suffix in (".csv", ".txt"))
+        labels = labels or next(filter(Path.is_file, beside), None)
+        if labels is None:
+            raise CorpusError(
+                f"{path} has no labels. Give --labels FILE, with the speaker of each row on a line."
+            )
+        found = _read_labels(Path(labels))
+    sessions, roles = found.get("session"), found.get("role")
+    return Vectors.from_arrays(vectors, found["speaker"], sessions=sessions, roles=roles)
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return {"vectors": loaded}
+        with loaded:
+            return dict(loaded)
+    except OSError as error:
+        raise CorpusError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (ValueError, EOFError, BadZipFile) as error:
+        raise CorpusError(
+            f"{path} is not a NumPy file of plain arrays. Pickled objects could run code, so "
+            "save text labels with np.asarray(labels, dtype=str)."
+        ) from error
+
+
+def _read_labels(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() == ".npy":
+        return {"speaker": _load(path)["vectors"]}
+    if has_header(path, required=("speaker",)):
+        rows = [row for _, row in table_rows(path, required=("speaker",))]
+        return {name: [row[name] for row in rows] for name in (rows[0] if rows else ["speaker"])}
+    lines = [line for _, line in numbered_lines(path)]
+    return {"speaker": [line.split()[-1] for line in lines] if path.name == "utt2spk" else lines}
+
+
+def _saved(array: Floats, narrowed: Floats | None, text: str, path: Path) -> Vectors:
+    """Restore what `vector_writer` kept, so that an evaluation repeats exactly."""
+    try:
+        saved = json.loads(text)
+        if saved["version"] != _SAVED_VERSION:
+            raise CorpusError(f"{path} was saved by another version of voxseal. Save it again.")
+        clips = [Clip(Path(name), *labels) for name, *labels in saved["clips"]]
+        pairs = [Pair(*pair) for pair in saved["pairs"]]
+        rows = {
+            (role, name): Rows(
+                start, stop, seconds, tuple(Failure(*each) for each in failures), Band(band), at
+            )
+            for role, name, start, stop, seconds, failures, band, at in saved["rows"]
+        }
+        corpus = Corpus(clips, pairs, tuple(saved["notes"]))
+        vectors = Vectors(
+            corpus, array, rows, saved["model"], np.array(saved["fingerprint"], np.float32)
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        raise CorpusError(f"The voxseal entry of {path} is damaged. Save it again.") from error
+    if max((each.stop for each in rows.values()), default=0) != len(array):
+        raise CorpusError(f"Rows of {path} were added or removed. Drop its voxseal entry too.")
+    if not np.allclose(np.vecdot(array, array), 1, atol=1e-3):
+        return replace(vectors, made_by=None)
+    if narrowed is not None and narrowed.shape[1:] == array.shape[1:]:
+        return replace(vectors, narrowed=narrowed)
+    return vectors
+
+
+class _Spool:
+    """Rows on their way into an archive, which must know their number first."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._count = file, 0
+
+    def append(self, rows: Floats) -> int:
+        """Return the position of the first."""
+        self._file.write(rows.astype("<f4").tobytes())
+        self._count += len(rows)
+        return self._count - len(rows)
+
+    def add_to(self, archive: zipfile.ZipFile, name: str, dimension: int) -> None:
+        with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+            header = {"descr": "<f4", "fortran_order": False, "shape": (self._count, dimension)}
+            np.lib.format.write_array_header_1_0(member, header)
+            self._file.seek(0)
+            shutil.copyfileobj(self._file, member)
+
+
+@dataclass
+class _Recorder:
+    """A source that also appends what it yields to a file."""
+
+    source: VectorSource
+    vectors: _Spool
+    narrowed: _Spool
+    labels: list[tuple[str, str, str, str]] = field(default_factory=list)
+    rows: list[tuple[Any, ...]] = field(default_factory=list)
+
+    def voices(self, enrollees: Sequence[Enrollee]) -> Iterator[Outcome[Voice]]:
+        named = ((each.name, each.clips[0]) for each in enrollees)
+        return self._record("enroll", named, self.source.voices(enrollees))
+
+    def probes(self, clips: Sequence[Clip], role: Role = "probe") -> Iterator[Outcome[Probe]]:
+        return self._record(role, ((c.name, c) for c in clips), self.source.probes(clips, role))
+
+    def _record(
+        self, role: Role, named: Iterable[tuple[str, Clip]], outcomes: Iterable[Outcome[Kind]]
+    ) -> Iterator[Outcome[Kind]]:
+        for (name, clip), outcome in zip(named, outcomes, strict=True):
+            start, seconds, band, narrowed = len(self.labels), 0.0, Band.WIDE, None
+            if value := outcome.value:
+                self.vectors.append(value.vectors)
+                self.labels += [(clip.speaker, clip.session, role, name)] * len(value.vectors)
+                seconds, band = value.seconds, value.band
+                if value.narrowed is not None:
+                    narrowed = self.narrowed.append(value.narrowed)
+            failures = [astuple(failure) for failure in outcome.failures]
+            self.rows.append(
+                (role, name, start, len(self.labels), seconds, failures, band, narrowed)
+            )
+            yield outcome
+
+
+@contextmanager
+def vector_writer(
+    path: PathLike, source: VectorSource, model: SpeakerModel, corpus: Corpus, *, overwrite: bool
+) -> Iterator[VectorSource]:
+    """Yield `source`, and write all that it gives in the block to an `.npz` file."""
+    if Path(path).suffix.lower() != ".npz":
+        raise SettingError(f"Vectors are saved with their labels, so {path} must end in .npz.")
+    with (
+        atomic_write(path, overwrite=overwrite, private=True) as file,
+        tempfile.TemporaryFile(dir=expand_home(path).resolve().parent) as vectors,
+        tempfile.TemporaryFile(dir=expand_home(path).resolve().parent) as narrowed,
+    ):
+        recorder = _Recorder(source, _Spool(vectors), _Spool(narrowed))
+        yield recorder
+        details = {
+            "version": _SAVED_VERSION,
+            "model": model.name,
+            "fingerprint": model.fingerprint.tolist(),
+            "clips": [(c.name, c.speaker, c.session, c.role) for c in corpus.clips],
+            "pairs": corpus.pairs,
+            "notes": corpus.notes,
+            "rows": recorder.rows,
+        }
+        names = ("speakers", "sessions", "roles", "names")
+        labels: Any = dict(zip(names, zip(*recorder.labels, strict=True), strict=True))
+        np.savez_compressed(file, voxseal=json.dumps(details), **labels)
+        with zipfile.ZipFile(file, "a") as archive:
+            recorder.vectors.add_to(archive, "vectors", model.dimension)
+            recorder.narrowed.add_to(archive, "narrowed", model.dimension)

@@ -1,0 +1,1 @@
+"""From trials to error rates: `evaluate` is in `bench`, and `reproduce` in `paper`."""

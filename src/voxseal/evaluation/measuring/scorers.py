@@ -1,0 +1,160 @@
+"""The systems that an evaluation compares. Each enrols voices, then scores a stream of probes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import tee
+from typing import Generic, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from voxseal.arrays import Doubles, Floats, Integers, unit_length
+from voxseal.binary.hamming import HammingScheme
+from voxseal.cpu import Item
+from voxseal.evaluation.corpus.clips import Clip
+from voxseal.evaluation.corpus.plan import Enrollee
+from voxseal.evaluation.measuring.binarisers import GuardedBinariser, Size
+from voxseal.models.base import SpeakerModel
+from voxseal.recognition.decisions import Verification
+from voxseal.recognition.embeddings import Band, Probe, Voice, common_bands
+from voxseal.store.voicestore import VoiceStore
+
+PROTECTED = "protected"
+ACCEPTED = "accepted by the store"
+
+
+class Attempt(NamedTuple):
+    clip: Clip
+    probe: Probe
+    among: Integers | None
+    """The enrolments to compare with, by their order. None is all of them."""
+
+
+def chosen(enrolled: Sequence[Item], among: Integers | None) -> Sequence[Item]:
+    return enrolled if among is None else [enrolled[at] for at in among]
+
+
+class Scorer(Protocol):
+    sizes: dict[str, Size]
+    """The systems that it scores for, by name. Known after the first enrolment."""
+
+    def enrol(self, enrollee: Enrollee, voice: Voice) -> None: ...
+
+    def score(self, attempts: Iterator[Attempt]) -> Iterator[Mapping[str, Doubles]]:
+        """For each attempt, each system's scores against the chosen enrolments."""
+
+
+class _TemplateScorer(ABC, Generic[Item]):
+    """Keeps a template in each of a voice's bands, and compares in those that a store would."""
+
+    def __init__(self) -> None:
+        self._profiles: list[dict[Band, Item]] = []
+        self.sizes: dict[str, Size] = {}
+
+    @abstractmethod
+    def _encode(self, vectors: Floats) -> Item:
+        """Make a template, and note its size."""
+
+    @abstractmethod
+    def _compare(self, vectors: Floats, templates: list[Item]) -> ArrayLike:
+        """As in the store, the mean over a probe's segments. Shape (systems, templates)."""
+
+    def enrol(self, enrollee: Enrollee, voice: Voice) -> None:
+        self._profiles.append({band: self._encode(each) for band, each in voice.by_band().items()})
+
+    def score(self, attempts: Iterator[Attempt]) -> Iterator[Mapping[str, Doubles]]:
+        for attempt in attempts:
+            vectors, profiles = attempt.probe.by_band(), chosen(self._profiles, attempt.among)
+            scores = np.empty((len(self.sizes), len(profiles)))
+            for bands in set(map(tuple, profiles)):
+                mine, theirs = common_bands(vectors, bands)
+                alike = [at for at, profile in enumerate(profiles) if tuple(profile) == bands]
+                scores[:, alike] = self._compare(
+                    vectors[mine], [profiles[at][theirs] for at in alike]
+                )
+            yield dict(zip(self.sizes, scores, strict=True))
+
+
+class CosineScorer(_TemplateScorer[Floats]):
+    """The unprotected vectors."""
+
+    def __init__(self, name: str, transform: Callable[[Floats], Floats] = lambda x: x) -> None:
+        super().__init__()
+        self._name, self._transform = name, transform
+
+    def _encode(self, vectors: Floats) -> Floats:
+        template = unit_length(self._transform(vectors).mean(axis=0))
+        self.sizes[self._name] = Size(8 * template.nbytes)
+        return template
+
+    def _compare(self, vectors: Floats, templates: list[Floats]) -> ArrayLike:
+        return [list(map(self._transform(vectors).mean(axis=0).dot, templates))]
+
+
+class BinariserScorer(_TemplateScorer[list[bytes]]):
+    """Binarisers that differ only in their references' masks, so that a probe is encoded once."""
+
+    def __init__(self, binarisers: Sequence[GuardedBinariser], dimension: int) -> None:
+        super().__init__()
+        self._binarisers = binarisers
+        self._schemes = [HammingScheme(each, dimension) for each in binarisers]
+
+    def _encode(self, vectors: Floats) -> list[bytes]:
+        templates = [scheme.encode(vectors) for scheme in self._schemes]
+        self.sizes = {each.name: each.size for each in self._binarisers}
+        return templates
+
+    def _compare(self, vectors: Floats, templates: list[list[bytes]]) -> ArrayLike:
+        scheme = self._schemes[0]
+        scores = scheme.compare(scheme.record(vectors), [one for each in templates for one in each])
+        return np.asarray(scores.mean(axis=0).reshape(len(templates), -1).T)
+
+
+class StoreScorer:
+    """One store holds everyone. A second holds every other speaker, so that it meets strangers."""
+
+    def __init__(self, model: SpeakerModel, *, fmr: float, listed: bool) -> None:
+        self.store = VoiceStore.for_experiment(model, seed=0, fmr=fmr)
+        self._half = VoiceStore.for_experiment(model, seed=0, fmr=fmr)
+        self._listed = listed
+        self._users: list[str] = []
+        self.sizes: dict[str, Size] = {}
+        self.gallery: dict[str, str] = {}
+        """The users of the second store, by speaker."""
+
+        self.identified: list[str | None] = []
+        """The user that the second store named for each attempt."""
+
+    def close(self) -> None:
+        self.store.close()
+        self._half.close()
+
+    def enrol(self, enrollee: Enrollee, voice: Voice) -> None:
+        user = str(len(self._users))
+        self.store.enroll(user, voice)
+        if not self._listed and len(self._users) % 2 == 0:
+            self._half.enroll(user, voice)
+            self.gallery[enrollee.speaker] = user
+        self._users.append(user)
+        self.sizes = self.sizes or {
+            PROTECTED: Size.of(self.store.binariser.reference(voice.vectors))
+        }
+
+    def score(self, attempts: Iterator[Attempt]) -> Iterator[Mapping[str, Doubles]]:
+        verify = self._verify_listed if self._listed else self._verify_all
+        for results in verify(attempts):
+            yield {
+                PROTECTED: np.array([result.score for result in results]),
+                ACCEPTED: np.array([result.accepted for result in results], dtype=float),
+            }
+
+    def _verify_listed(self, attempts: Iterator[Attempt]) -> Iterator[list[Verification]]:
+        for attempt in attempts:
+            users = chosen(self._users, attempt.among)
+            yield [self.store.verify(user, attempt.probe) for user in users]
+
+    def _verify_all(self, attempts: Iterator[Attempt]) -> Iterator[list[Verification]]:
+        verified, searched = tee(attempt.probe for attempt in attempts)
+        for results, probe in zip(self.store.verify_all(verified), searched, strict=True):
+            self.identified.append(self._half.identify(probe).user)
+            yield [results[user] for user in self._users]
