@@ -9,6 +9,7 @@ from sqlalchemy import event, func, select
 from tests.clips import enrolment_clips, probe_clip
 from tests.serving import Client, served
 from voxseal import VoiceStore
+from voxseal.auth import authenticator
 from voxseal.server import service
 from voxseal.store import auditlog, schema
 from voxseal.store.tokens import create_token
@@ -20,7 +21,7 @@ CORI, STRANGER = probe_clip("cori"), probe_clip("ljspeech")
 def clock(monkeypatch):
     """Stands still until a test adds to `now`."""
     fake = SimpleNamespace(now=float(int(time.time())), time=lambda: fake.now)
-    monkeypatch.setattr(service, "time", fake)
+    monkeypatch.setattr(authenticator, "time", fake)
     return fake
 
 
@@ -110,7 +111,9 @@ def test_a_deleted_stand_in_is_replaced(client, store, voices, monkeypatch):
     store.enroll("later", voices["john"])
     client.act("verify", "nobody", CORI)
     asked, verify = [], store.verify
-    monkeypatch.setattr(store, "verify", lambda *given: asked.append(given[0]) or verify(*given))
+    monkeypatch.setattr(
+        store, "verify", lambda *given, **_: asked.append(given[0]) or verify(*given)
+    )
     client.act("verify", "nobody", CORI)
     assert asked == ["later"]
 

@@ -80,7 +80,7 @@ def test_a_narrowband_user_is_scored_as_in_the_library(client, store, monkeypatc
     store.enroll("caller", [encode(samples_of(c), rate=8000) for c in enrolment_clips("ljspeech")])
     clip, verify, seen = probe_clip("ljspeech"), store.verify, []
     expected = verify("caller", clip)
-    monkeypatch.setattr(store, "verify", lambda *given: seen.append(verify(*given)) or seen[0])
+    monkeypatch.setattr(store, "verify", lambda *given, **_: seen.append(verify(*given)) or seen[0])
     client.act("verify", "caller", clip)
     assert seen == [expected]
 

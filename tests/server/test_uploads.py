@@ -14,7 +14,7 @@ import pytest
 from tests.clips import encode, probe_clip, samples_of
 from tests.serving import served
 from voxseal.recognition.embedder import Embedder
-from voxseal.server import listening, uploads
+from voxseal.server import deadline, uploads
 
 CLIP = probe_clip("cori")
 FORM = {"Content-Type": "multipart/form-data; boundary=x"}
@@ -152,11 +152,22 @@ def test_a_trickling_upload_is_refused(store):
 
 
 def test_slow_headers_are_refused_and_idle_connections_closed(client, monkeypatch):
-    monkeypatch.setattr(listening, "HEADER_SECONDS", 0.3)
+    monkeypatch.setattr(deadline, "HEADER_SECONDS", 0.3)
     with begun(client, end="") as connection:
         assert refusal_on(connection)[0] == 408
     with socket.create_connection((client.base_url.host, client.base_url.port), 30) as idle:
         assert idle.recv(1) == b""
+
+
+def test_the_deadline_on_headers_spares_a_slow_body_and_begins_anew(client, monkeypatch):
+    monkeypatch.setattr(deadline, "HEADER_SECONDS", 0.5)
+    with begun(client, "Content-Length: 2", "Voxseal-User: cori") as connection:
+        for pause in (1, 0):
+            connection.sendall(b"x")
+            time.sleep(pause)
+        assert refusal_on(connection)[0] == 422
+        connection.sendall(b"GET /health HTTP/1.1\r\nHost:")
+        assert refusal_on(connection) == (408, "A request's headers must arrive within 0.5 s.")
 
 
 @pytest.fixture

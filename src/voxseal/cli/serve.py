@@ -3,10 +3,11 @@
 import signal
 import sys
 from contextlib import ExitStack
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 from voxseal.cli import options
 from voxseal.cli.output import note, say, say_json
@@ -24,6 +25,7 @@ def _limit(text: str) -> Any:
 
 
 def serve_command(
+    context: Context,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     tls_cert: Annotated[Path | None, Option(help="A PEM certificate chain, for HTTPS.")] = None,
@@ -66,20 +68,7 @@ def serve_command(
         raise SettingError(f"Serving needs the extra voxseal[server]: {error}.") from error
     from voxseal.store.tokens import create_first_token
 
-    settings = Settings(
-        verify_tries=verify_tries,
-        verify_delay=verify_delay,
-        verify_max_delay=verify_max_delay,
-        identify_tries=identify_tries,
-        identify_delay=identify_delay,
-        identify_max_delay=identify_max_delay,
-        max_upload_mb=max_upload_mb,
-        upload_timeout=upload_timeout,
-        max_requests=max_requests,
-        queue_timeout=queue_timeout,
-        audit_days=audit_days,
-        audit_entries=audit_entries,
-    )
+    settings = Settings(**{field.name: context.params[field.name] for field in fields(Settings)})
     tls = listening.load_tls(tls_cert, tls_key)
     # uvicorn finishes the requests in progress and then raises the signal again.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -9,15 +9,13 @@ from importlib.resources import files
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_LATEST, Gauge, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from voxseal.errors import VoxsealError
 from voxseal.server.capacity import Slots
 from voxseal.server.description import Health, refusals
-from voxseal.server.exchange import Exchanges, reply_to
-from voxseal.server.metrics import Metrics
+from voxseal.server.exchange import Exchanges, Metrics, reply_to
 from voxseal.server.refusals import RefusalError, our_fault
 from voxseal.server.routes import router
 from voxseal.server.service import Service
@@ -49,11 +47,7 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.state.slots = Slots(service.settings.max_requests)
-    app.state.metrics = counters = Metrics(app.state.slots)
-    Gauge(
-        "voxseal_damaged_users", "Users left out for damage.", registry=counters.registry
-    ).set_function(lambda: service.auth.store.damaged)
-    app.add_middleware(_reporting_damage, service=service)
+    app.state.metrics = counters = Metrics(app.state.slots, service.auth.store)
     app.add_middleware(Exchanges, metrics=counters)
     app.include_router(router)
     health_slots = Slots(_HEALTH_SLOTS)  # Its own, so that a busy replica is not taken for dead.
@@ -73,22 +67,6 @@ def create_app(service: Service) -> FastAPI:
     for path, (name, kind) in _PAGE.items():
         app.add_api_route(path, _file(name, kind), methods=["GET", "HEAD"], include_in_schema=False)
     return app
-
-
-def _reporting_damage(app: ASGIApp, service: Service) -> ASGIApp:
-    """Say in a header when a reply that is about all users had to leave some out."""
-
-    async def call(scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_count(message: Message) -> None:
-            if message.get("status") == 200 and service.auth.store.damaged:
-                count = b"voxseal-damaged", b"%d" % service.auth.store.damaged
-                message = {**message, "headers": [*message["headers"], count]}
-            await send(message)
-
-        about_all = scope.get("path") in ("/v1/users", "/v1/identify")
-        await app(scope, receive, send_with_count if about_all else send)
-
-    return call
 
 
 def _file(name: str, kind: str) -> Callable[[], Awaitable[Response]]:

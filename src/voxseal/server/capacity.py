@@ -4,12 +4,10 @@ import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
-from voxseal.cpu import single_threaded, worker_pool
+from voxseal.cpu import Result, single_threaded, worker_pool
 from voxseal.server.refusals import overloaded
-
-Result = TypeVar("Result")
 
 
 class Slots:

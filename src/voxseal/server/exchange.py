@@ -5,12 +5,14 @@ import time
 from contextlib import suppress
 from http import HTTPMethod
 
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from voxseal.server.metrics import Metrics
+from voxseal.server.capacity import Slots
 from voxseal.server.refusals import RefusalError, callers_fault, log, our_fault
+from voxseal.store.voicestore import VoiceStore
 
 _LINGER_SECONDS = 2
 _POLLED_ROUTES = ("/health", "/metrics")
@@ -29,6 +31,29 @@ _HEADERS = [
 def reply_to(refusal: RefusalError) -> JSONResponse:
     body = {"error": refusal.code, "detail": str(refusal)}
     return JSONResponse(body, refusal.status, refusal.headers)
+
+
+class Metrics:
+    """What Prometheus reads. Every label comes from a fixed set, never from a request."""
+
+    def __init__(self, slots: Slots, store: VoiceStore) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.requests = Counter(
+            "voxseal_requests", "Requests answered.", ["route", "status"], registry=registry
+        )
+        self.seconds = Histogram(
+            "voxseal_request_seconds", "Time to answer.", ["route"], registry=registry
+        )
+        self.decisions = Counter(
+            "voxseal_decisions", "Decisions given.", ["action", "outcome"], registry=registry
+        )
+        Gauge(
+            "voxseal_requests_in_progress", "Requests that hold a slot.", registry=registry
+        ).set_function(lambda: slots.taken)
+        Gauge(
+            "voxseal_damaged_users", "Users left out for damage.", registry=registry
+        ).set_function(lambda: store.damaged)
 
 
 class Exchanges:

@@ -1,8 +1,6 @@
 """The socket, TLS and uvicorn."""
 
-import asyncio
 import ipaddress
-import json
 import logging
 import os
 import socket
@@ -14,12 +12,11 @@ from pathlib import Path
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from voxseal.errors import SettingError
+from voxseal.server.deadline import with_header_deadline
 from voxseal.server.refusals import log
 
-HEADER_SECONDS = 10.0
 _SHUTDOWN_SECONDS = 20
 _LAST_WAIT_SECONDS = 2
 
@@ -67,9 +64,10 @@ def url_of(listener: socket.socket, *, tls: bool) -> str:
 
 
 def build_server(app: ASGIApp, tls: ssl.SSLContext | None = None) -> uvicorn.Server:
+    app, protocol = with_header_deadline(app)
     config = uvicorn.Config(
         app,
-        http=_ImpatientProtocol,
+        http=protocol,
         ws="none",
         log_config=None,
         access_log=False,  # It would hold whatever a caller puts in a URL.
@@ -103,33 +101,3 @@ def log_to_stderr() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(logging.INFO)
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # It quotes bytes of uploads.
-
-
-class _ImpatientProtocol(H11Protocol):
-    """uvicorn waits for ever for a request's headers. This gives them a deadline."""
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._timer = self.loop.call_later(HEADER_SECONDS, self._give_up)
-
-    def on_response_complete(self) -> None:
-        self._timer.cancel()
-        if not self.transport.is_closing():
-            self._timer = self.loop.call_later(HEADER_SECONDS, self._give_up)
-        super().on_response_complete()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._timer.cancel()
-        super().connection_lost(exc)
-
-    def _give_up(self) -> None:
-        if self.cycle is not None and not self.cycle.response_complete:
-            return
-        if self.conn.trailing_data[0]:  # A browser's spare connection has asked for nothing.
-            detail = f"A request's headers must arrive within {HEADER_SECONDS:g} s."
-            body = json.dumps({"error": "too_slow", "detail": detail}).encode()
-            self.transport.write(
-                b"HTTP/1.1 408 Request Timeout\r\ncontent-type: application/json\r\n"
-                b"connection: close\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)
-            )
-        self.transport.close()

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Query, Request, Security
+from fastapi import APIRouter, Depends, Query, Request, Response, Security
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from voxseal.audio.recording import MAX_CHANNELS
@@ -14,7 +14,7 @@ from voxseal.recognition.embedder import MIN_ENROLMENT_SECONDS
 from voxseal.server import description as replies
 from voxseal.server.capacity import Slots
 from voxseal.server.description import refusals, upload
-from voxseal.server.metrics import Metrics
+from voxseal.server.exchange import Metrics
 from voxseal.server.refusals import RefusalError
 from voxseal.server.service import Service, speech_seconds, within_one_limit
 from voxseal.server.uploads import Upload, read_upload
@@ -36,8 +36,8 @@ class Call:
 
     token: Token
 
-    def __init__(self, request: Request) -> None:
-        self._request = request
+    def __init__(self, request: Request, response: Response) -> None:
+        self._request, self._response = request, response
         self.service: Service = request.app.state.service
         self.auth = self.service.auth
         self.slots: Slots = request.app.state.slots
@@ -51,16 +51,23 @@ class Call:
         job = partial(action, *arguments, caller=self.token.id, **options)
         return await self.slots.run(self.service.run, job)
 
+    def report_damage(self) -> None:
+        """Say in a header when a reply that is about all users had to leave some out."""
+        if damaged := self.auth.store.damaged:
+            self._response.headers["Voxseal-Damaged"] = str(damaged)
+
 
 def _needs(scope: str | None) -> Any:
     """The token is checked before any of the body is read."""
 
     async def admit(
-        request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
+        request: Request,
+        response: Response,
+        bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
     ) -> AsyncIterator[Call]:
         if bearer is None:
             raise RefusalError("unauthorized", "Send the header `Authorization: Bearer TOKEN`.")
-        call = Call(request)
+        call = Call(request, response)
         with call.slots.take():
             call.token = await call.slots.run(call.service.authorise, bearer.credentials, scope)
             yield call
@@ -93,6 +100,7 @@ async def identify(
     sent = await call.upload()
     user = (await call.run(call.auth.identify, sent.recording(), channel=channel)).user
     call.metrics.decisions.labels("identify", "found" if user else "unknown").inc()
+    call.report_damage()
     return replies.Identified(user=user)
 
 
@@ -145,7 +153,9 @@ async def delete(call: Annotated[Call, _needs("delete")]) -> replies.Deleted:
 @router.get("/users", responses=refusals(403))
 async def users(call: Annotated[Call, _needs("list")]) -> replies.Users:
     """List the enrolled users."""
-    return replies.Users(users=await call.run(call.auth.users))
+    names = await call.run(call.auth.users)
+    call.report_damage()
+    return replies.Users(users=names)
 
 
 @router.get("/token")
