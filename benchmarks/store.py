@@ -112,10 +112,12 @@ def run(data):
         analysis = analyse_corpus(small.model, data / "speech/read-test")
         names, voices = list(analysis.voices), list(analysis.voices.values())
         probes = [probe for *_, probe in analysis.probes if probe and len(probe.vectors) == 1]
-        peer = faiss.IndexBinaryFlat(large.code.bits)
+        peer = faiss.IndexBinaryFlat(large.binariser.bits)
         for store in (small, large):
             store.enroll_many(analysis.voices)
-        peer.add(np.array([large.code.reference(v.vectors).bits for v in voices]).view(np.uint8))
+        peer.add(
+            np.array([large.binariser.reference(v.vectors).bits for v in voices]).view(np.uint8)
+        )
         fill(small, voices, 100)
         fill(large, voices, USERS, peer)
         yield from search_rows(large, names, voices, probes, peer)

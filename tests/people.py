@@ -1,12 +1,13 @@
 """Made-up speakers as vectors, for tests of the store that need no audio."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from voxseal.arrays import unit_length
 from voxseal.models.base import fingerprint_of
 from voxseal.models.calibration import Calibration
+from voxseal.models.catalog import load_model
 from voxseal.recognition.embeddings import Probe, Voice
 
 DIMENSION = 128
@@ -35,6 +36,27 @@ class VectorModel:
 
     def embed(self, speech):
         raise AssertionError("These tests pass vectors, not audio")
+
+
+class OtherModel(VectorModel):
+    """What a store is upgraded to. Its vectors are the first model's, reversed."""
+
+    fingerprint = fingerprint_of(np.linspace(-1, 1, DIMENSION, dtype=np.float32))
+
+
+def by_other_model(embedding):
+    vectors = embedding.vectors[:, ::-1].copy()
+    return replace(embedding, vectors=vectors, fingerprint=OtherModel.fingerprint)
+
+
+def by_both_models(embedding):
+    return replace(embedding, others=(by_other_model(embedding),))
+
+
+def quick_model():
+    """It takes audio, and the three synthetic voices are far from its threshold."""
+    paper, code = load_model("paper"), {"name": "projection", "bits": 8192}
+    return replace(paper, prior=replace(paper.prior, code=code, centre=0.49, spread=0.02))
 
 
 def _vectors(person, take, count, room):

@@ -15,6 +15,7 @@ from tests.clips import VOICES, encode, enrolment_clips, probe_clip, samples_of
 from tests.command import voxseal as in_new_process
 from voxseal import Key
 from voxseal.cli import main
+from voxseal.models.catalog import BUNDLED
 
 
 @pytest.fixture
@@ -266,3 +267,28 @@ def test_a_cold_verify_with_a_network_imports_nothing_heavy(run, campplus_path):
     imported = {line.split("|")[-1].strip() for line in log.stderr.splitlines()}
     assert "onnxruntime" in imported
     assert not imported & {"numba", "scipy", "onnx", "rich", "huggingface_hub", "fastapi"}
+
+
+@pytest.mark.usefixtures("john")
+def test_a_store_moves_to_another_model(run):
+    run("enroll", "cori", *enrolment_clips("cori"))
+    for wrong in ([], ["paper", "--finish"], ["paper", "--delete-remaining"]):
+        assert "Give either" in run("upgrade-model", *wrong, code=2)
+    assert "Cannot read the model" in run("upgrade-model", "papr", code=2)
+    assert "2 user(s) keep their generation" in run("upgrade-model", "paper")
+    assert run("verify", "john", probe_clip("john")).startswith("Accepted")
+    assert "does not sound" in run("enroll", "john", *enrolment_clips("cori"), "--add", code=2)
+    run("enroll", "john", *enrolment_clips("john"), "--add")
+    assert "2, of whom 1 remain" in run("info")
+    assert run("list", "--remaining", "--json") == ["cori"]
+    assert "list --remaining" in run("upgrade-model", "--finish", code=2)
+    done = run("upgrade-model", "--finish", "--delete-remaining", "--json")
+    assert (done["model"], done["generation"], done["deleted"]) == ("paper", 2, 1)
+    assert (run("list"), run("list", "--remaining")) == ("john\n", "")
+
+
+def test_the_secret_is_renewed_without_the_file_of_a_trained_model(run, tmp_path):
+    path = shutil.copy(BUNDLED / "paper.voxmodel", tmp_path / "own.voxmodel")
+    run("init", "--model", path)
+    path.unlink()
+    assert run("upgrade-model", path, "--json")["generation"] == 2

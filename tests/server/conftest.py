@@ -1,19 +1,15 @@
-from dataclasses import replace
-
 import pytest
 
 from tests.clips import VOICES, enrolment_clips
+from tests.people import quick_model
 from tests.serving import served
 from voxseal import Key, VoiceStore
-from voxseal.models.catalog import load_model
 from voxseal.recognition.embedder import Embedder
 
 
 @pytest.fixture(scope="session")
 def model():
-    """The quick model, set up so that the three synthetic voices are far from the threshold."""
-    paper, code = load_model("paper"), {"name": "projection", "bits": 8192}
-    return replace(paper, prior=replace(paper.prior, code=code, centre=0.49, spread=0.02))
+    return quick_model()
 
 
 @pytest.fixture(scope="session")

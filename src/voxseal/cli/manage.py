@@ -1,6 +1,7 @@
 """`init`, `list`, `info`, `delete`, `set-fmr`, `upgrade-model` and `copy`."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -145,9 +146,12 @@ def upgrade_model_command(
     deleted = 0
     with open_store(store, key_file) as voices:
         if model:
-            voices.upgrade_model(load_with_progress(model))
+            # A store keeps a copy of a trained model, so renewing the secret needs no file.
+            kept = model == voices.info().model and Path(model).is_absolute()
+            gone = kept and not Path(model).exists()
+            voices.upgrade_model(voices.model if gone else load_with_progress(model))
         else:
-            with progress_bar("Reading users") as progress:
+            with progress_bar("Deleting users") as progress:
                 deleted = voices.finish_upgrade(
                     delete_remaining=delete_remaining, progress=progress
                 )

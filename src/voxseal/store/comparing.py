@@ -14,7 +14,6 @@ from voxseal.store.encrypted import EncryptedDatabase
 from voxseal.store.gallery import GalleryIndex
 from voxseal.store.recognisers import Embeddings, Recogniser, Recognisers
 from voxseal.store.record import Record
-from voxseal.store.transaction import Transaction
 
 # The index holds one band. Scoring in another can change the order of the nearest few.
 _SPARE_CANDIDATES = 4
@@ -41,7 +40,6 @@ class Comparer:
         speech = cache(lambda: find_speech(cast(Source, audio), channel=channel))
 
         def analyse(recogniser: Recogniser, against: Collection[Band]) -> Probe:
-            against = against or recogniser.generation.statistics.bands
             return self.recognisers.embedder(recogniser).probe(speech(), against=against)
 
         return Embeddings(audio if isinstance(audio, Probe) else None, analyse)
@@ -49,9 +47,8 @@ class Comparer:
     def probe(self, probes: Embeddings[Probe]) -> Probe:
         """One that meets every user, and whoever enrols next."""
         with self.vault.read() as transaction:
-            each = self.recognisers.of(transaction)
-            needed = [each[max(each)], *self._in_use(transaction)]
-        probes.ready(needed, {band for r in needed for band in r.generation.statistics.bands})
+            needed = self.recognisers.in_use(transaction, with_newest=True)
+        probes.ready(needed)
         first, *others = probes.made
         return replace(first, others=tuple(others))
 
@@ -65,7 +62,7 @@ class Comparer:
 
     def verify_all(self, every: Iterable[Probe]) -> Iterator[dict[str, Verification]]:
         with self.vault.read() as transaction:
-            pages, needed = transaction.every_page(), self._in_use(transaction)
+            pages, needed = transaction.every_page(), self.recognisers.in_use(transaction)
             records = [Record.from_bytes(plain) for page in pages for _, plain in page]
         for probe in every:
             (probes := self.probes(probe, None)).ready(needed)
@@ -91,7 +88,7 @@ class Comparer:
     ) -> list[_Scored]:
         while True:
             with self.gallery.turn() as transaction:
-                needed, state = self._in_use(transaction), transaction.state
+                needed, state = self.recognisers.in_use(transaction), transaction.state
                 if all(map(probes.has, needed)):
                     queries = {
                         each.generation.number: each.matcher.scheme.record(probes[each].vectors)
@@ -100,15 +97,10 @@ class Comparer:
                     count += _SPARE_CANDIDATES
                     records = self.gallery.nearest(transaction, queries, count, progress)
                     break
-            probes.ready(needed, {band for r in needed for band in r.generation.statistics.bands})
+            probes.ready(needed)
         # Each user searched is one more chance of a false match.
         scored = _scored(probes, records, needed, state.fmr / max(1, state.users))
         return sorted(scored, key=lambda each: -each.above())
-
-    def _in_use(self, transaction: Transaction) -> list[Recogniser]:
-        """The generations that have users. An empty store still needs one, to judge the audio."""
-        every = list(self.recognisers.of(transaction).values())
-        return [each for each in every if each.generation.statistics.users] or every[-1:]
 
 
 def _scored(

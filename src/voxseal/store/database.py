@@ -8,17 +8,16 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from sqlalchemy import Connection, Engine, StaticPool, create_engine, inspect
 from sqlalchemy.exc import SQLAlchemyError
 
+from voxseal.cpu import Result
 from voxseal.errors import DamagedError, StoreError, VoxsealError
 from voxseal.files import PathLike, expand_home, staged_path
 from voxseal.store import schema
 from voxseal.store.locations import postgres_parameters, sqlite_uri
-
-Result = TypeVar("Result")
 
 DRIVER_ERRORS = (SQLAlchemyError, sqlite3.Error, UnicodeDecodeError)
 """The last comes from a message of SQLite's that quotes a damaged schema."""
@@ -122,21 +121,16 @@ class SqlDatabase:
     def create(self) -> Iterator[Connection]:
         """Make the tables for the block to fill. The store appears whole or not at all."""
         self.require_vacant()
-        if self.path is None:
-            with self.write() as connection:
-                schema.metadata.create_all(connection, checkfirst=False)
-                yield connection
-            return
-        # SQLite would replay a journal that a removed store of this name left behind.
-        Path(f"{self.path}-journal").unlink(missing_ok=True)
-        with staged_path(self.path, private=True) as path:
-            staged = SqlDatabase(path, name=self.name)
-            try:
-                with staged.write() as connection:
-                    schema.metadata.create_all(connection, checkfirst=False)
-                    yield connection
-            finally:
-                staged.close()
+        with ExitStack() as stack:
+            target = self
+            if self.path:
+                # SQLite would replay a journal that a removed store of this name left behind.
+                Path(f"{self.path}-journal").unlink(missing_ok=True)
+                path = stack.enter_context(staged_path(self.path, private=True))
+                target = stack.enter_context(closing(SqlDatabase(path, name=self.name)))
+            connection = stack.enter_context(target.write())
+            schema.metadata.create_all(connection, checkfirst=False)
+            yield connection
 
     def is_sound(self) -> bool:
         """False if SQLite finds damage in its own structures. It reads the whole file."""

@@ -67,16 +67,17 @@ class EncryptedDatabase:
 
     @classmethod
     def open(cls, database: SqlDatabase, key: Key) -> Self:
-        """Open a store, and migrate one of an older format if it can be written."""
         database.require_store()
-        vault = cls(database, key)
-        with vault.read() as transaction:
+        return cls(database, key)
+
+    def migrate(self) -> None:
+        """Bring an older format up to date in one transaction, if the store can be written."""
+        with self.read() as transaction:
             older = transaction.format < schema.FORMAT
-        if older and not database.write_protected:
+        if older and not self.database.write_protected:
             # Reading needs no migration. A later write tries again, and reports what is wrong.
-            with suppress(StoreError, DamagedError), vault.write():
+            with suppress(StoreError, DamagedError), self.write():
                 pass
-        return vault
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:

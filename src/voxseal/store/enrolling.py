@@ -6,7 +6,14 @@ from functools import cache
 from typing import cast
 
 from voxseal.cpu import Progress, parallel_map, stage
-from voxseal.errors import AudioError, Remedy, SettingError, SpeechError, UserExistsError
+from voxseal.errors import (
+    AudioError,
+    Remedy,
+    SettingError,
+    SpeechError,
+    UnknownUserError,
+    UserExistsError,
+)
 from voxseal.recognition.decisions import Enrolment
 from voxseal.recognition.embedder import Recordings, read_each
 from voxseal.recognition.embeddings import Band, Voice
@@ -17,6 +24,9 @@ from voxseal.store.recognisers import Embeddings, Recogniser, Recognisers
 from voxseal.store.record import Record, normal_name
 from voxseal.store.results import BulkEnrolment
 from voxseal.store.transaction import Transaction
+
+# What concerns one user alone. Another process may take or delete a name at any time.
+_REFUSALS = (AudioError, SettingError, UnknownUserError, UserExistsError)
 
 
 @dataclass(frozen=True)
@@ -33,15 +43,11 @@ class Enroller:
     def voices(
         self, audio: Recordings | Voice, channel: int | None, progress: Progress | None = None
     ) -> Embeddings[Voice]:
-        @cache
-        def speech() -> Recordings:
-            threads = self.recognisers.threads
-            return read_each(
-                cast(Recordings, audio),
-                channel=channel,
-                threads=threads,
-                progress=stage(progress, 0, 2),
-            )
+        threads, reading = self.recognisers.threads, stage(progress, 0, 2)
+        recordings = cast(Recordings, audio)
+        speech = cache(
+            lambda: read_each(recordings, channel=channel, threads=threads, progress=reading)
+        )
 
         def analyse(recogniser: Recogniser, _: Collection[Band]) -> Voice:
             embedder = self.recognisers.embedder(recogniser)
@@ -101,7 +107,7 @@ class Enroller:
                     return None
                 enroller = Enroller(self.vault, self.recognisers, self.add and known, self.replace)
                 enroller.prepare(normal_name(user), voices := self.voices(users[user], channel))
-            except (AudioError, SettingError, UserExistsError) as error:
+            except _REFUSALS as error:
                 return str(error)
             return enroller, voices
 
@@ -115,7 +121,7 @@ class Enroller:
                 try:
                     outcome[0].enroll(normal_name(user), outcome[1])
                     report.enrolled.append(user)
-                except (AudioError, SettingError, UserExistsError) as error:
+                except _REFUSALS as error:
                     report.refused[user] = str(error)
             if progress:
                 progress(done, len(users))

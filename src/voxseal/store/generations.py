@@ -13,13 +13,13 @@ from voxseal.models.catalog import ModelRecord, archive_of
 from voxseal.protect.keys import KEY_BYTES
 from voxseal.store import attempts, schema
 from voxseal.store.header import Generation, StoreKeys
-from voxseal.store.record import generation_in
+from voxseal.store.salvage import in_pages
 from voxseal.store.transaction import Transaction
 
 MAX_GENERATIONS = 4
 """Each one that has users costs `identify` another analysis."""
 
-_MODEL = schema.model.c
+_MODEL, _RECORD = schema.model.c, schema.records.c
 
 
 def begin(transaction: Transaction, model: SpeakerModel) -> None:
@@ -50,13 +50,15 @@ def finish(transaction: Transaction, *, delete_remaining: bool, progress: Progre
             "--delete-remaining (delete_remaining=True in Python)."
         )
     if remaining:
-        pages = transaction.every_page(progress)
-        rows = [
-            row[:2] for page in pages for row, plain in page if generation_in(plain) < newest.number
-        ]
-        for _, tag in rows:
-            attempts.clear(transaction.connection, tag)
-        transaction.discard([record_id for record_id, _ in rows])
+        # By revision and not by what they hold, so that damaged records go too.
+        earlier = select(_RECORD.id, _RECORD.tag).where(_RECORD.id <= newest.begun)
+        done = 0
+        for page in in_pages(transaction.connection.execute(earlier).all()):
+            for row in page:
+                attempts.clear(transaction.connection, row.tag)
+            transaction.discard([row.id for row in page])
+            if progress:
+                progress(done := done + len(page), remaining)
     _keep_only(transaction, {newest.number: newest})
     return remaining
 

@@ -1,9 +1,10 @@
 """What runs each of a store's generations, and speech analysed the way that each one needs."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import filterfalse
 from typing import Generic, TypeVar
 
 from voxseal.binary.binariser import keyed_binariser
@@ -47,9 +48,20 @@ class Recognisers:
             self._built = built
         return {each.number: replace(built[each.seed], generation=each) for each in generations}
 
+    def newest(self, transaction: Transaction) -> Recogniser:
+        return self.of(transaction)[transaction.state.newest.number]
+
+    def in_use(self, transaction: Transaction, *, with_newest: bool = False) -> list[Recogniser]:
+        """Those that have users. An empty store still needs the newest, to judge the audio."""
+        *earlier, newest = self.of(transaction).values()
+        used = [each for each in earlier if each.generation.statistics.users]
+        needed = with_newest or newest.generation.statistics.users or not used
+        return [newest, *used] if needed else used
+
     def offer(self, model: SpeakerModel) -> None:
         """Use `model` for the generations that compute the same, wherever they first found it."""
-        self._models = [model, *self._models]
+        others = (m for m in self._models if not same_fingerprint(m.fingerprint, model.fingerprint))
+        self._models = [model, *others]
 
     def locate(self, spec: ModelSpec) -> None:
         """Take `spec` as the model of whichever generation it belongs to."""
@@ -118,12 +130,14 @@ class Embeddings(Generic[Kind]):
     def has(self, recogniser: Recogniser) -> bool:
         return any(_made_by(each, recogniser) for each in self.made)
 
-    def ready(self, recognisers: Iterable[Recogniser], against: Collection[Band] = ()) -> bool:
-        """Embed for the `recognisers` that need it. True if none did."""
+    def ready(self, recognisers: Sequence[Recogniser], against: Collection[Band] = ()) -> bool:
+        """Embed for the `recognisers` that need it. True if none did.
+
+        By default, speech is embedded in the bands that meet all their users.
+        """
+        against = against or {b for each in recognisers for b in each.generation.statistics.bands}
         before = len(self.made)
-        for recogniser in recognisers:
-            if self.has(recogniser):
-                continue
+        for recogniser in filterfalse(self.has, recognisers):
             if not self._embed:
                 raise ModelError(
                     "This was analysed with another model than the store's, "

@@ -112,11 +112,7 @@ class Transaction:
             query = query.where(records.c.id > after) if after else query
             rows += readable(self.connection, query) or ()
         # One user's damage must not stop another's enrolment.
-        found = []
-        for row in rows:
-            with suppress(DamagedError):
-                found.append(Record.from_bytes(self.open(row)))
-        return found
+        return [Record.from_bytes(plain) for _, plain in self.usable(rows)]
 
     def removed_since(self, revision: int) -> list[int]:
         query = select(removals.c.record_id).where(removals.c.revision > revision)
@@ -160,11 +156,11 @@ class Transaction:
         if self._neighbours(row.id) != before:
             raise BrokenTablesError.of(self.location)
         if record is None:
-            its = max(
-                self.state.generations.values(), key=lambda each: (each.begun < row.id, each.begun)
-            )
-            fewer = replace(its.statistics, users=max(0, its.statistics.users - 1))
-            self.state = self.state.with_statistics(its.number, fewer)
+            # If there is none, it was written back after its generation ended, and is not counted.
+            if begun := [each for each in self.state.generations.values() if each.begun < row.id]:
+                its = begun[-1]
+                fewer = replace(its.statistics, users=max(0, its.statistics.users - 1))
+                self.state = self.state.with_statistics(its.number, fewer)
             self.outdate_indexes()
             return
         revision = self.state.revision + 1
@@ -231,12 +227,10 @@ class Transaction:
         """None for a token that is revoked, damaged or forged."""
         if not isinstance(kept, bytes):
             return None
+        if self.format == 1:
+            return kept
         with suppress(DamagedError):
-            return (
-                self.keys.data.open(kept, self._token_context(token_id))
-                if self.format > 1
-                else kept
-            )
+            return self.keys.data.open(kept, self._token_context(token_id))
         return None
 
     def _seal_tokens(self, keys: StoreKeys) -> None:

@@ -22,7 +22,7 @@ from voxseal.recognition.embeddings import Band, Probe, Voice
 from voxseal.recognition.threshold import DEFAULT_FMR, check_fmr
 from voxseal.store import generations
 from voxseal.store.comparing import Comparer
-from voxseal.store.copying import copy_store, rebuild
+from voxseal.store.copying import copy_store, rebuild, rebuild_if_damaged
 from voxseal.store.database import MEMORY, SqlDatabase
 from voxseal.store.deleting import Deleter
 from voxseal.store.encrypted import EncryptedDatabase
@@ -128,6 +128,7 @@ class VoiceStore:
             store = cls(EncryptedDatabase.open(database, key), threads=threads)
             if model is not None:
                 store._recognisers.locate(model)
+            store.vault.migrate()  # Last, so that a store which is refused stays as it was.
             on_error.pop_all()
         return store
 
@@ -158,7 +159,7 @@ class VoiceStore:
     def newest(self) -> Recogniser:
         """What runs the generation that new enrolments get."""
         with self.vault.read() as transaction:
-            return self._recognisers.of(transaction)[transaction.state.newest.number]
+            return self._recognisers.newest(transaction)
 
     @property
     def model(self) -> SpeakerModel:
@@ -168,10 +169,9 @@ class VoiceStore:
     def load_models(self) -> None:
         """Load the models in use now, and not when audio first needs them."""
         with self.vault.read() as transaction:
-            every = self._recognisers.of(transaction)
-        for number, each in every.items():
-            if each.generation.statistics.users or number == max(every):
-                self._recognisers.embedder(each)
+            needed = self._recognisers.in_use(transaction, with_newest=True)
+        for each in needed:
+            self._recognisers.embedder(each)
 
     @property
     def binariser(self) -> Binariser:
@@ -306,9 +306,9 @@ class VoiceStore:
     def users(self, *, remaining: bool = False, progress: Progress | None = None) -> list[str]:
         """The users' names, sorted. With `remaining`, only those of an earlier generation."""
         with self.vault.read() as transaction:
-            below = transaction.state.newest.number + (not remaining)
+            left_out = transaction.state.newest.number if remaining else None
             records = (plain for page in transaction.every_page(progress) for _, plain in page)
-            return sorted(name_in(plain) for plain in records if generation_in(plain) < below)
+            return sorted(name_in(plain) for plain in records if generation_in(plain) != left_out)
 
     def delete(self, user: str) -> None:
         """Erase the user's record and their count of failed attempts.
@@ -335,7 +335,7 @@ class VoiceStore:
         """The model, the number of users, and what the threshold rests on."""
         with self.vault.read() as transaction:
             state = transaction.state
-            newest = self._recognisers.of(transaction)[state.newest.number]
+            newest = self._recognisers.newest(transaction)
         statistics = state.newest.statistics
         band = Band.NARROW if 2 * statistics.narrow_users > statistics.users else Band.WIDE
         threshold = newest.matcher.threshold(statistics, band)
@@ -375,7 +375,7 @@ class VoiceStore:
     def finish_upgrade(
         self, *, delete_remaining: bool = False, progress: Progress | None = None
     ) -> int:
-        """Drop every generation but the newest, with its secret and its model.
+        """Drop every generation but the newest, with the store's copy of its model.
 
         Returns:
             The number of users deleted.
@@ -383,6 +383,8 @@ class VoiceStore:
         Raises:
             SettingError: Users remain in those generations, and `delete_remaining` is not set.
         """
+        if delete_remaining:  # Deleting from a damaged file could take other users with them.
+            rebuild_if_damaged(self.vault)
         with self.vault.write() as transaction:
             return generations.finish(
                 transaction, delete_remaining=delete_remaining, progress=progress
