@@ -64,7 +64,7 @@ class Authenticator:
         per_user: The limit on rejections of one name.
         per_caller: The limit on one caller's identifications that find nobody.
         audit_days: For how long the log keeps an entry.
-        audit_entries: The most entries that it keeps.
+        audit_entries: The most entries that it keeps. Both bound the service's entries too.
         prune_every: About how many calls pass between automatic calls of `prune`. 0 is never.
 
     Example:
@@ -82,10 +82,13 @@ class Authenticator:
         audit_entries: int = 5_000_000,
         prune_every: int = 1000,
     ) -> None:
+        if not (audit_days > 0 and audit_entries >= 1 and prune_every >= 0):
+            raise errors.SettingError(
+                "audit_days and audit_entries must be above 0, and prune_every 0 or more."
+            )
         self.store, self._per_user, self._per_caller = store, per_user, per_caller
         self._audit_days, self._audit_entries = audit_days, audit_entries
         self._prune_every = prune_every
-        self._stand_in = ""
         # Counts and entries lock only their own rows, so they need not wait for a rotation.
         self._write = store.vault.database.write
         with store.vault.read() as transaction:
@@ -107,11 +110,11 @@ class Authenticator:
         with self._refusals_recorded(Entry("verify", BEGUN, caller, tag)):
             with self.store.vault.read() as transaction:
                 _require_turn(self._per_user, attempts.read(transaction.connection, tag))
-                known, stand_in = transaction.has(name), self._stand_in
-                if not (stand_in and transaction.has(stand_in)):
-                    anybody = transaction.sample(1, without="")
-                    self._stand_in = stand_in = anybody[0].name if anybody else ""
-            accepted = self._matches(name if known else stand_in, audio, channel) and known
+                # The next user by tag: each name gets the same one every time, and unknown names
+                # spread over generations and bands, which differ in cost, as users do.
+                known, stand_ins = transaction.has(name), transaction.sample(1, without=name)
+            compared = name if known else next((each.name for each in stand_ins), None)
+            accepted = self._matches(compared, audio, channel) and known
             with self._attempt(self._per_user, tag, failed=not accepted) as connection:
                 if accepted:
                     attempts.clear(connection, tag)
@@ -132,8 +135,8 @@ class Authenticator:
         Raises:
             TooManyAttemptsError: The caller must wait.
         """
-        subject = caller.encode()
         with self._refusals_recorded(Entry("identify", BEGUN, caller)):
+            subject = caller.encode()
             with self.store.vault.read() as transaction:
                 _require_turn(self._per_caller, attempts.read(transaction.connection, subject))
             user = self.store.identify(audio, channel=channel).user
@@ -152,7 +155,11 @@ class Authenticator:
         channel: int | None = None,
         caller: str = LIBRARY,
     ) -> Enrolment:
-        """`VoiceStore.enroll`, logged. Unless it is an addition, it clears the user's count."""
+        """`VoiceStore.enroll`, logged. Unless it is an addition, it clears the user's count.
+
+        It has no limit, and a refused addition tells a wrong voice as a rejection does. Call it
+        only for somebody who has proved who they are.
+        """
         tag = self._tag(normal_name(user))
         outcome = "added" if add else "replaced" if replace else "enrolled"
         with self._change_recorded(Entry("enroll", BEGUN, caller, tag), outcome):
@@ -176,6 +183,7 @@ class Authenticator:
 
     def record(self, entry: Entry) -> None:
         """Add an entry to the audit log."""
+        _check_caller(entry.token_id)
         with self._write() as connection:
             auditlog.append(connection, entry)
 
@@ -195,7 +203,7 @@ class Authenticator:
             before = now - self._audit_days * 86_400
             auditlog.prune(connection, before=before, keep=self._audit_entries)
 
-    def _matches(self, name: str, audio: Source | Probe, channel: int | None) -> bool:
+    def _matches(self, name: str | None, audio: Source | Probe, channel: int | None) -> bool:
         if not name:  # An empty store judges the audio as any other does.
             self.store.probe(audio, channel=channel)
             return False
@@ -203,9 +211,6 @@ class Authenticator:
             return self.store.verify(name, audio, channel=channel).accepted
         except errors.UnknownUserError:  # Deleted meanwhile.
             return False
-        except errors.DamagedError:
-            self._stand_in = ""  # The record may be the stand-in's.
-            raise
 
     @contextmanager
     def _attempt(self, limit: Limit, subject: bytes, *, failed: bool) -> Iterator[Connection]:
@@ -224,6 +229,7 @@ class Authenticator:
 
     @contextmanager
     def _refusals_recorded(self, entry: Entry) -> Iterator[None]:
+        _check_caller(entry.token_id)
         # By chance and not by a count, since an application may make a new object for each call.
         if self._prune_every and not secrets.randbelow(self._prune_every):
             self.prune()
@@ -241,14 +247,19 @@ class Authenticator:
         try:
             yield
         except errors.VoxsealError as error:
-            if code := refusal_code(error):
-                self._conclude(entry, code)
+            if not isinstance(error, errors.StoreError):  # Which may have followed the commit.
+                self._conclude(entry, refusal_code(error) or "failed")
             raise
         self._conclude(entry, outcome)
 
     def _conclude(self, entry: Entry, outcome: str) -> None:
         with self._write() as connection:
             auditlog.conclude(connection, entry, outcome)
+
+
+def _check_caller(caller: str) -> None:
+    if not (isinstance(caller, str) and 0 < len(caller) <= 100 and caller.isprintable()):
+        raise errors.SettingError("caller must be one line of text, of 1 to 100 characters.")
 
 
 def _require_turn(limit: Limit, count: Count) -> None:
