@@ -171,7 +171,7 @@ def test_the_service_prunes_counts_and_the_log(store, clock):
         client.act("verify", "nobody", STRANGER)
 
     def rows():
-        pruner.prune()
+        pruner.auth.prune()
         with store.vault.database.read() as connection:
             tables = schema.attempts, schema.audit_log
             return [len(connection.execute(select(table)).all()) for table in tables]
