@@ -74,6 +74,14 @@ def test_one_short_word_in_a_quiet_room_is_speech():
     assert seconds(speech_in(word + 0.004 * HISS[: len(word)])) == pytest.approx(0.35, abs=0.15)
 
 
+@pytest.mark.parametrize("pause", [0, 8_000])
+@pytest.mark.parametrize("loud", [HISS[:800], np.sin(6_283 * TIME[:8_000])], ids=["knock", "beep"])
+def test_a_loud_sound_does_not_hide_a_quiet_speaker(loud, pause):
+    sound = np.concatenate([loud / 2, np.zeros(pause), JOHN / JOHN.std() * 0.002])
+    found = speech_in(sound + 3e-5 * np.resize(HISS, len(sound)))
+    assert seconds(found) == pytest.approx(seconds(speech_in(JOHN)), abs=0.7)
+
+
 def test_speech_keeps_its_times():
     pause = np.zeros(48_000)
     speech = find_speech(Audio([0 * (x := np.concatenate([pause, JOHN, pause])), x], 16_000))

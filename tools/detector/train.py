@@ -16,10 +16,9 @@ from voxseal.audio.recording import RATE
 from voxseal.audio.voicing import (
     BANDS,
     LOOKAHEAD_STEPS,
-    SILENCE,
     STATE_SIZE,
     STEP_FRAMES,
-    relative_energies,
+    RelativeEnergies,
 )
 
 BATCH, FRAMES = 32, 320
@@ -75,7 +74,8 @@ class Mixer:
 
     def batch(self):
         energies, labels = map(np.array, zip(*(self.example() for _ in range(BATCH)), strict=True))
-        features, _ = relative_energies(energies, np.log(SILENCE))
+        # The peak is never forgotten here, so that the network also meets quiet backgrounds.
+        features = [RelativeEnergies(patience=np.inf)(each) for each in energies]
         features = np.pad(features, [(0, 0), (STEP_FRAMES, 0), (0, 0)])
         steps = labels.reshape(BATCH, -1, STEP_FRAMES)
         sure = (steps != UNSURE).all(axis=2)

@@ -3,13 +3,14 @@
 Energy cannot do this, and it matters: two unrelated noises often score as the same speaker.
 """
 
+import math
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
-from voxseal.arrays import Doubles, Floats
+from voxseal.arrays import Floats
 from voxseal.audio.energy import HOP
 from voxseal.audio.filterbank import FRAME, mel_energies
 from voxseal.audio.runtime import open_session
@@ -23,24 +24,43 @@ LOOKAHEAD_STEPS = 7
 """The network hears this much of what follows a step before it answers for that step."""
 
 STATE_SIZE = 128
-SILENCE = 1e-30
-_RANGE = np.float32(1e-7)  # Whatever is 70 dB under the peak counts as silence.
-_PEAK_DECAY = 0.003  # In nepers a frame: 1.3 dB a second.
+_SILENCE = 1e-30
+_RANGE = 1e-7  # Whatever is 70 dB under the peak counts as silence.
+
+# In nepers of energy: 1.3 dB a second, 35 dB and 26 dB.
+_DECAY_PER_FRAME, _FAR_BELOW, _HEADROOM = 0.003, 8.0, 6.0
+_PATIENCE_FRAMES = 40
 
 
-def relative_energies(energies: Floats, peak: float | Doubles) -> tuple[Floats, Doubles]:
+class RelativeEnergies:
     """Log mel energies as a share of a slowly falling peak, so that level does not matter.
 
-    `energies` has shape (..., frames, bands), and `peak` is the log of the peak before them.
-    Returns values from 0 for silence to 4, and the log of the peak after them.
+    The network takes sound far below the peak for background. So the peak is forgotten after
+    `patience` frames of nothing else, or one knock would hide a quiet speaker for half a minute.
     """
-    totals = np.log(np.einsum("...i->...", energies).astype(float) + SILENCE)
-    fall = _PEAK_DECAY * np.arange(1, totals.shape[-1] + 1)
-    peaks = np.maximum(np.maximum.accumulate(totals + fall, axis=-1), peak) - fall
-    shares = energies * np.exp(-peaks).astype(np.float32)[..., None]
-    shares /= _RANGE
-    shares += 1
-    return np.log(shares, out=shares) / np.float32(4), peaks[..., -1:]
+
+    def __init__(self, patience: float = _PATIENCE_FRAMES) -> None:
+        self._patience = patience
+        self._peak = math.log(_SILENCE)
+        self._quiet: list[float] = []
+
+    def __call__(self, energies: Floats) -> Floats:
+        """From 0 for silence to 4, for the next frames. Shape (frames, bands)."""
+        peaks, peak, quiet = [], self._peak, self._quiet
+        for total in np.log(np.einsum("ij->i", energies) + _SILENCE).tolist():
+            peak = total if total > peak - _DECAY_PER_FRAME else peak - _DECAY_PER_FRAME
+            if total < peak - _FAR_BELOW:
+                quiet.append(total)
+                if len(quiet) >= self._patience:
+                    peak = max(quiet) + _HEADROOM
+                    quiet.clear()
+            elif quiet:
+                quiet.clear()
+            peaks.append(peak)
+        self._peak = peak
+        shares = energies * (np.exp(np.negative(peaks)) / _RANGE).astype(np.float32)[:, None]
+        shares += 1
+        return np.log(shares, out=shares) / np.float32(4)
 
 
 @cache
@@ -53,7 +73,7 @@ class Voicing:
 
     def __init__(self) -> None:
         self._samples = np.zeros(0, dtype=np.float32)
-        self._peak: float | Doubles = np.log(SILENCE)
+        self._relative = RelativeEnergies()
         self._context = np.zeros((STEP_FRAMES, BANDS), dtype=np.float32)
         self._state = np.zeros((1, LOOKAHEAD_STEPS, STATE_SIZE), dtype=np.float32)
         self._early = LOOKAHEAD_STEPS
@@ -66,8 +86,7 @@ class Voicing:
         if not steps:
             return np.zeros(0, dtype=np.float32)
         energies = mel_energies(samples[: steps * STEP + FRAME - HOP], bands=BANDS)
-        features, self._peak = relative_energies(energies, self._peak)
-        features = np.concatenate([self._context, features])
+        features = np.concatenate([self._context, self._relative(energies)])
         self._context = features[-STEP_FRAMES:]
         probabilities, self._state = _network().run(
             None, {"features": features[None], "state": self._state}
