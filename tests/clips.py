@@ -30,11 +30,13 @@ def samples_of(path):
     return samples
 
 
-def encode(samples, *, container="wav", codec="pcm_s16le", rate=16_000, options=None, title=None):
+def encode(
+    samples, *, container="wav", codec="pcm_s16le", rate=16_000, options=None, title=None, file=None
+):
     """The bytes of a file with 16 kHz `samples` of shape (frames,) or (2, frames)."""
     planes = np.ascontiguousarray(np.atleast_2d(samples), dtype=np.float32)
     layout = "mono" if len(planes) == 1 else "stereo"
-    file = io.BytesIO()
+    file = file or io.BytesIO()
     with av.open(file, "w", format=container, options=options or {}) as output:
         output.metadata.update({"title": title} if title else {})
         stream = output.add_stream(codec, rate=rate, layout=layout)

@@ -15,13 +15,22 @@ from voxseal.errors import FileError, SettingError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_LONGEST_PATH = 1024
 _STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGHUP", "SIGQUIT", "SIGTERM")]
 _unfinished: dict[Path, int] = {}
 """Each staged file, and the process that it belongs to: a forked child must leave it alone."""
 
 
+def is_content(path: PathLike) -> bool:
+    """Whether `path` is rather data written out as text, which no message may repeat."""
+    text = os.fspath(path)
+    return (len(text) > _LONGEST_PATH or ";base64," in text) and not os.path.exists(text)  # noqa: PTH110
+
+
 def expand_home(path: PathLike) -> Path:
     """`path`, with a leading `~` read as a shell does. No shell does so in `--out=~/x`."""
+    if is_content(path):
+        raise SettingError("A data URL or other long text was given in place of a path.")
     path = Path(path)
     try:
         return path.expanduser()

@@ -23,13 +23,15 @@ CHUNKED = {
     "w64": ("pcm_s16le", b"data", 16, "<Q"),
     "aiff": ("pcm_s16be", b"SSND", 4, ">I"),
     "caf": ("pcm_s16le", b"data", 4, ">Q"),
+    "wav as RF64": ("pcm_s16le", b"ds64", 16, "<Q"),
     "au": ("pcm_mulaw", b".snd", 8, ">I"),
 }
 
 
 def understated(kind, samples, size):
     codec, name, offset, form = CHUNKED[kind]
-    whole = encode(samples, container=kind.split()[0], codec=codec)
+    options = {"rf64": "always"} if "RF64" in kind else None
+    whole = encode(samples, container=kind.split()[0], codec=codec, options=options)
     data = bytearray(whole)
     struct.pack_into(form, data, data.index(name) + offset, size)
     return whole, bytes(data)
@@ -43,10 +45,21 @@ def likeness(samples, original):
 
 
 @pytest.mark.parametrize("kind", CHUNKED)
-@pytest.mark.parametrize("size", [24, 4_097, 8_192])
+@pytest.mark.parametrize("size", [0, 24, 4_097, 8_192])
 def test_a_header_that_understates_the_length_loses_no_sound(kind, size):
     whole, short = understated(kind, JOHN, size)
     np.testing.assert_array_equal(decode(short).samples, decode(whole).samples)
+
+
+@pytest.mark.parametrize("kind", CHUNKED)
+def test_a_file_that_was_written_to_a_pipe_is_read(kind):
+    class Pipe(io.BytesIO):
+        def seekable(self):
+            return False
+
+    codec, options = CHUNKED[kind][0], {"rf64": "always"} if "RF64" in kind else None
+    piped = encode(JOHN, container=kind.split()[0], codec=codec, options=options, file=Pipe())
+    assert likeness(decode(piped).samples[0], JOHN) == pytest.approx(1, abs=0.02)
 
 
 @pytest.mark.parametrize(
@@ -96,6 +109,10 @@ def with_ogg_checksums(data):
     ("container", "codec", "rate"),
     [
         ("wav", "pcm_s16le", 44_100),
+        ("aiff", "pcm_s16be", 44_100),
+        ("w64", "pcm_s16le", 44_100),
+        ("caf", "pcm_s16le", 44_100),
+        ("ipod", "aac", 44_100),
         ("flac", "flac", 44_100),
         ("ogg", "libopus", 48_000),
         ("mp3", "mp3", 44_100),
@@ -176,6 +193,8 @@ LONG_FILES = {
         ]
     },
     "understated": lambda: understated("wav", SWEEP, 8_192)[1],
+    "understated caf": lambda: understated("caf", SWEEP, 8_192)[1],
+    "tagged": lambda: b"ID3\4\0\0\0\0\1\2" + bytes(130) + understated("wav", SWEEP, 8_192)[1],
     "damaged": damaged_mp3,
     "chained ogg": lambda: two_rates("ogg", "libopus", 48_000),
     "two rates of mp3": lambda: two_rates("mp3", "mp3", 44_100),

@@ -13,11 +13,13 @@ import numpy as np
 import pytest
 
 from tests.clips import encode, probe_clip, samples_of
-from voxseal import Audio
+from voxseal import Audio, Key
 from voxseal.audio.channels import read_speech
 from voxseal.audio.decode import decode
+from voxseal.audio.folders import speaker_folders
 from voxseal.audio.recording import MAX_BYTES
 from voxseal.errors import AudioError, AudioLimitError, VoxsealError
+from voxseal.models.catalog import load_model
 
 
 def wav_bytes(pcm, rate=16_000):
@@ -89,6 +91,8 @@ def test_integer_arrays_are_scaled_and_left_alone():
         ([0.0] * 16_000, "no sample rate"),
         (["a.wav", "b.wav"], "one recording, not a list of 2"),
         ([], "one recording, not a list of 0"),
+        ("", "path is empty"),
+        (encode(PCM / 32768, container="ipod", codec="aac")[:9_000], "cut off or damaged"),
         (None, "not NoneType"),
         (io.StringIO("text"), "open as text"),
         ("no/such/file.wav", "no/such/file.wav: No such file"),
@@ -164,6 +168,9 @@ def test_large_files_and_endless_streams_are_refused(tmp_path):
         lambda text: read_speech(f"data:audio/wav;base64,{text[:200]}"),
         lambda text: read_speech(text),
         lambda text: read_speech([text]),
+        lambda text: speaker_folders(text),
+        lambda text: load_model(text),
+        lambda text: Key.load(text),
         lambda text: read_speech(probe_clip("john"), channel=text),
         lambda text: Audio(16_000, text),
         lambda text: Audio.from_raw(text, "mulaw", 8_000),

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import sqlite3
 import stat
 import subprocess
@@ -292,3 +293,12 @@ def test_the_secret_is_renewed_without_the_file_of_a_trained_model(run, tmp_path
     run("init", "--model", path)
     path.unlink()
     assert run("upgrade-model", path, "--json")["generation"] == 2
+
+
+def test_ctrl_c_ends_an_enrolment_that_waits_for_a_pipe(john, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    command = [sys.executable, "-m", "voxseal", "enroll", "cori", pipe, probe_clip("cori")]
+    # Opening the pipe waits until the command has opened it too.
+    with subprocess.Popen([*command, "--threads", "2"]) as process, pipe.open("wb"):
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130

@@ -287,7 +287,8 @@ def test_nothing_is_replaced_unasked_and_inputs_never(paths):
     link.symlink_to(plain)
     key = Key.generate()
     key.save(plain.with_name("key"))
-    for out in (plain, link, key.path):
+    Key.generate().save(retired := plain.with_name("key.retired"))
+    for out in (plain, link, key.path, retired):
         with pytest.raises(FileError, match="is an input"):
             lock((plain, out), key=key, overwrite=True)
     with pytest.raises(FileError, match="folder"):

@@ -105,9 +105,11 @@ def test_one_long_recording_enrols_like_several_short_ones(voices):
 
 def test_a_clip_in_two_formats_counts_once(voices):
     clips = enrolment_clips("john")
-    copies = [encode(samples_of(clip), container="mp3", codec="mp3") for clip in clips]
+    copies = [encode(samples_of(clip), container="mp3", codec="mp3", rate=44_100) for clip in clips]
     store = VoiceStore.for_experiment(voices.model, seed=0)
     assert store.enroll("twice", clips + copies).seconds == store.enroll("once", clips).seconds
+    assert store.enroll("once", copies, add=True).templates == 1
+    assert store.enroll("once", [probe_clip("john", n) for n in (1, 2)], add=True).templates == 2
 
 
 def test_refusals_name_the_recording_and_what_is_missing(voices):

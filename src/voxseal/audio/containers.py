@@ -9,7 +9,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from voxseal.audio.headers import file_starts, with_true_length
+from voxseal.audio.headers import SIGNATURE, file_starts, hiding_tag_length, with_true_length
 from voxseal.audio.recording import MAX_SECONDS, check_duration, check_format
 from voxseal.errors import AudioError, Remedy
 
@@ -34,6 +34,7 @@ def file_frames(data: bytes, name: str, *, limited: bool = True) -> Iterator[av.
 
     With `limited`, a file whose packets pass the limit on length is refused before decoding.
     """
+    data = data[hiding_tag_length(data) :]
     for start, end in pairwise([*file_starts(data, name), len(data)]):
         part = with_true_length(data[start:end])
         try:
@@ -41,15 +42,25 @@ def file_frames(data: bytes, name: str, *, limited: bool = True) -> Iterator[av.
         except (av.FFmpegError, OSError, ValueError):
             if start and end == len(data):
                 return  # The recording was cut off within its last header.
-            raise AudioError(
-                f"{name} is not audio that can be decoded. Use a recording such as WAV, FLAC, MP3, "
-                "Ogg, m4a or WebM.",
-                Remedy.NAME_ENCODING,
-            ) from None
+            raise _unreadable(part, name) from None
         with container:
             if limited and (container.duration or np.inf) > MAX_SECONDS * av.time_base:
                 _check_packet_durations(part, name)
             yield from track_frames(container, file, name)
+
+
+def _unreadable(data: bytes, name: str) -> AudioError:
+    if data.startswith(b"RIFX"):
+        return AudioError(
+            f"{name} is a big-endian WAV that cannot be read. Save it as a usual WAV."
+        )
+    if SIGNATURE.match(data):
+        return AudioError(f"{name} is cut off or damaged, so it cannot be decoded. Save it again.")
+    return AudioError(
+        f"{name} is not audio that can be decoded. "
+        "Use a recording such as WAV, FLAC, MP3, Ogg, m4a or WebM.",
+        Remedy.NAME_ENCODING,
+    )
 
 
 def open_container(file: BinaryIO) -> InputContainer:

@@ -9,7 +9,6 @@ import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,10 +23,10 @@ from voxseal.audio.recording import (
     Source,
     check_duration,
     check_format,
-    is_content,
     source_name,
 )
 from voxseal.errors import AudioError, AudioLimitError
+from voxseal.files import PathLike, expand_home, is_content
 
 if TYPE_CHECKING:
     from av import AudioFrame
@@ -151,7 +150,7 @@ def _read(source: object, name: str) -> bytes:
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
     if isinstance(source, str | os.PathLike):
-        return _read_path(Path(source), name)
+        return _read_path(source, name)
     if hasattr(source, "read"):
         return _read_stream(source, name)  # type: ignore[arg-type]
     first = source[0] if isinstance(source, list | tuple) and source else source
@@ -169,12 +168,15 @@ def _read(source: object, name: str) -> bytes:
     )
 
 
-def _read_path(path: Path, name: str) -> bytes:
-    if is_content(str(path)) and not os.path.exists(path):  # noqa: PTH110  (it never raises)
+def _read_path(given: PathLike, name: str) -> bytes:
+    if given == "":
+        raise AudioError("The recording's path is empty.")
+    if is_content(given):
         raise AudioError(
             f"{name} is a data URL or other long text, not a path. "
             "Decode the base64, and pass the bytes."
         )
+    path = expand_home(given)
     try:
         _check_size(path.stat().st_size, name)
         with path.open("rb") as file:

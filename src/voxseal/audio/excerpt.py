@@ -12,16 +12,16 @@ from av.container import InputContainer
 
 from voxseal.audio.containers import file_frames, open_container, sound_track, track_frames
 from voxseal.audio.decode import decode, resampled, side_by_side
-from voxseal.audio.headers import SIGNATURE, file_starts, understated_length
+from voxseal.audio.headers import SIGNATURE, file_starts, hiding_tag_length, length_corrections
 from voxseal.audio.raw import sample_bytes
 from voxseal.audio.recording import RATE, Audio, RawFormat, check_duration
 from voxseal.errors import AudioError
 
 _SETTLING_SECONDS = 0.5  # Decoders and the resampler need a run-up after a seek.
 
-# Where FFmpeg knows the time after a seek. Elsewhere, as for ADPCM in WAV, it only estimates it.
+# Besides PCM in WAV, where FFmpeg knows the time after a seek. Elsewhere it estimates.
 _SEEKABLE_CODECS = ("pcm_", "flac", "alac", "opus", "vorbis", "aac", "mp3")
-_SEEKABLE_FORMATS = ("wav", "w64", "aiff", "au", "nistsphere", "flac", "mp3", "ogg", "mov")
+_SEEKABLE_FORMATS = ("w64", "aiff", "au", "nistsphere", "flac", "mp3", "ogg", "mov")
 
 
 def decode_excerpt(
@@ -93,17 +93,17 @@ def _counted(frames: Iterator[av.AudioFrame], time: float) -> Iterator[tuple[flo
 
 @lru_cache(maxsize=64)
 def _can_seek(path: Path, _modified: int) -> bool:
-    with path.open("rb") as file, open_container(file) as container:
-        codec, format_name = (
-            sound_track(container, str(path)).codec_context.name,
-            container.format.name,
-        )
-        if not codec.startswith(_SEEKABLE_CODECS) or not format_name.startswith(_SEEKABLE_FORMATS):
-            return False
-        if format_name == "wav" and not codec.startswith("pcm_"):
-            return False
+    with path.open("rb") as file:
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return not understated_length(data) and len(file_starts(data, str(path))) == 1
+            chained = len(file_starts(data, str(path))) > 1
+            if chained or length_corrections(data) or hiding_tag_length(data):
+                return False
+        with open_container(file) as container:
+            codec = sound_track(container, str(path)).codec_context.name
+            kind = container.format.name
+    if kind == "wav":
+        return codec.startswith("pcm_")
+    return codec.startswith(_SEEKABLE_CODECS) and kind.startswith(_SEEKABLE_FORMATS)
 
 
 def _seek_before(container: InputContainer, seconds: float) -> None:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from voxseal.errors import CorpusError
-from voxseal.files import PathLike
+from voxseal.files import PathLike, expand_home
 
 # Anything else is tried as audio, since recordings often have a wrong extension or none.
 _NOT_AUDIO = frozenset(
@@ -29,7 +29,7 @@ def recordings_under(folder: Path) -> list[Path]:
 def speaker_folders(root: PathLike) -> dict[str, list[Path]]:
     """Map the name of each folder directly under `root` to its recordings."""
     try:
-        entries = sorted(Path(root).iterdir())
+        entries = sorted(expand_home(root).iterdir())
     except OSError as error:
         raise CorpusError(f"Cannot read the folder {root}: {error.strerror}.") from error
     speakers = {

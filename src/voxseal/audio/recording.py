@@ -13,6 +13,7 @@ from voxseal.arrays import Floats
 from voxseal.audio.headers import SIGNATURE
 from voxseal.audio.raw import encoding_named, raw_samples
 from voxseal.errors import AudioError, AudioLimitError, SettingError, shown
+from voxseal.files import is_content
 
 RATE = 16_000
 """Everything after decoding runs at this rate."""
@@ -21,7 +22,6 @@ MAX_SECONDS = 600
 MAX_BYTES = 200_000_000
 MAX_CHANNELS = 8
 MIN_RATE, MAX_RATE = 8_000, 192_000
-_LONGEST_NAME = 1024  # Longer text is not a path. It may be the recording itself, in base64.
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -127,11 +127,6 @@ def source_name(source: object, default: str = "The recording") -> str:
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     name = name or getattr(source, "name", None)
     return name if isinstance(name, str) and name and not is_content(name) else default
-
-
-def is_content(text: str) -> bool:
-    """Whether `text`, given as a path, is rather a recording written out as text."""
-    return len(text) > _LONGEST_NAME or ";base64," in text
 
 
 def check_format(name: str, *, rate: int, channels: int) -> None:

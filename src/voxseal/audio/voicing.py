@@ -60,7 +60,7 @@ class RelativeEnergies:
         self._peak = peak
         shares = energies * (np.exp(np.negative(peaks)) / _RANGE).astype(np.float32)[:, None]
         shares += 1
-        return np.log(shares, out=shares) / np.float32(4)
+        return np.asarray(np.log(shares, out=shares) / np.float32(4))
 
 
 @cache

@@ -12,7 +12,7 @@ from voxseal.lock.binding import SecondSecret, bind, find_secret, secret_of
 from voxseal.lock.container import LockedFile, blocks, prove_lock, ticker, write_lock
 from voxseal.lock.streams import Place, check_output, file_path, reading, send, spool
 from voxseal.models.catalog import DEFAULT_MODEL, ModelSpec, model_path
-from voxseal.protect.keys import Key
+from voxseal.protect.keys import Key, retired_key_files
 from voxseal.protect.passwords import PasswordCost
 from voxseal.recognition.embedder import Recordings, listed
 from voxseal.recognition.embeddings import Probe, Voice
@@ -156,7 +156,9 @@ def inputs_of(
     source: Place, recordings: Iterable[object], key: Key | None, *models: ModelSpec | None
 ) -> Iterator[object]:
     """Everything that is needed to make or open a lock, and so may never be its output."""
-    yield from (source, *recordings, key and key.path)
+    yield from (source, *recordings)
+    if key and key.path:
+        yield from (key.path, *retired_key_files(key.path))
     for model in models:
         name = model if isinstance(model, str | os.PathLike) else getattr(model, "name", None)
         if name:

@@ -14,7 +14,7 @@ import numpy as np
 from voxseal.arrays import Floats
 from voxseal.cpu import Progress
 from voxseal.errors import FileError, ModelError, shown
-from voxseal.files import PathLike, atomic_write
+from voxseal.files import PathLike, atomic_write, expand_home
 from voxseal.folders import user_folder
 from voxseal.models.base import SpeakerModel, same_fingerprint
 from voxseal.models.calibration import Calibration
@@ -40,7 +40,7 @@ def load_model(
         if not isinstance(spec, SpeakerModel):
             raise ModelError(f"A model is a name, a path or a SpeakerModel, not {shown(spec)}.")
         return spec
-    name = str(spec) if spec in _NAMES else str(Path(spec).absolute())
+    name = str(spec) if spec in _NAMES else str(expand_home(spec).absolute())
     model = _load_file(model_path(spec, progress=progress), name)
     found = find_calibration(model)
     return model if found is model.prior else replace(model, prior=found)  # type: ignore[type-var]
@@ -50,7 +50,7 @@ def model_path(spec: PathLike, *, download: bool = True, progress: Progress | No
     """The file that a model's name or path stands for."""
     if spec == "campplus":
         return campplus_path(download=download, progress=progress)
-    return BUNDLED / f"{spec}.voxmodel" if spec in _NAMES else Path(spec)
+    return BUNDLED / f"{spec}.voxmodel" if spec in _NAMES else expand_home(spec)
 
 
 def _load_file(path: Path, name: str) -> SpeakerModel:

@@ -61,8 +61,7 @@ class Key:
         path = expand_home(path).absolute()
         key = cls(_parse(read_key_file(path), str(path)), path=path)
         # Read second: a rotation adds a key here before it takes it out of the key file.
-        # Earlier versions put the file beside a symbolic link, not beside its target.
-        places = dict.fromkeys([retired_key_file(path), Path(f"{path}.retired")])
+        places = retired_key_files(path)
         found = dict.fromkeys(secret for place in places for secret in _retired_in(place))
         key._retired = tuple(secret for secret in found if secret not in key._secrets)
         return key
@@ -111,6 +110,11 @@ class Key:
 def retired_key_file(path: Path) -> Path:
     """Beside the key file itself, so that it is found through every symbolic link."""
     return Path(f"{os.path.realpath(path)}.retired")
+
+
+def retired_key_files(path: Path) -> list[Path]:
+    """The first release put the file beside a symbolic link, not beside its target."""
+    return list(dict.fromkeys([retired_key_file(path), Path(f"{path}.retired")]))
 
 
 def read_key_file(path: Path) -> str:

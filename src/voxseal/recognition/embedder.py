@@ -1,6 +1,6 @@
 """The one path from recordings to vectors, for the store, the lock, the service and the bench."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -9,11 +9,12 @@ import numpy as np
 from voxseal.arrays import Floats
 from voxseal.audio.bandwidth import is_cut_off, wideband_share
 from voxseal.audio.channels import find_speech
+from voxseal.audio.decode import load
 from voxseal.audio.degrade import narrow
 from voxseal.audio.recording import RATE, Source, source_name
 from voxseal.audio.repeats import Repeats
 from voxseal.audio.speech import Speech, seconds
-from voxseal.cpu import Progress, map_all, single_threaded, stage
+from voxseal.cpu import Progress, map_all, parallel_map, single_threaded, stage
 from voxseal.errors import SpeechError
 from voxseal.models.base import SpeakerModel
 from voxseal.models.calibration import Calibration
@@ -159,12 +160,22 @@ def read_each(
     progress: Progress | None = None,
 ) -> list[Speech]:
     """Find the speech in each recording, for one or more calls of `Embedder.voice`."""
+    sources, found = listed(recordings), []
 
-    def find(numbered: tuple[int, Source | Speech]) -> Speech:
-        name = source_name(numbered[1], f"Recording {numbered[0]}")
-        return find_speech(numbered[1], channel=channel, name=name)
+    def loaded() -> Iterator[tuple[Source | Speech, str]]:
+        # On this thread, since Ctrl-C cannot end another thread's wait for a pipe.
+        for number, source in enumerate(sources, 1):
+            name = source_name(source, f"Recording {number}")
+            yield source if isinstance(source, Speech) else load(source, name), name
 
-    return map_all(find, list(enumerate(listed(recordings), 1)), threads=threads, progress=progress)
+    def find(job: tuple[Source | Speech, str]) -> Speech:
+        return find_speech(job[0], channel=channel, name=job[1])
+
+    for speech in parallel_map(find, loaded(), threads=threads if sources[1:] else 1):
+        found.append(speech)
+        if progress:
+            progress(len(found), len(sources))
+    return found
 
 
 def listed(recordings: Recordings) -> list[Source | Speech]:

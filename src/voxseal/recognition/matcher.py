@@ -77,11 +77,15 @@ class Matcher:
         self, voice: Embedding, earlier: Profile, statistics: StoreStatistics, fmr: float
     ) -> bool:
         """Whether an addition, taken as a whole, passes as the user that it is for."""
-        mine, theirs = common_bands(voice.by_band(), earlier)
-        query = self.scheme.record(voice.by_band()[mine].mean(axis=0, keepdims=True))
-        score = self.scheme.compare(query, earlier[theirs].templates).max()
-        return bool(
-            score >= self.threshold(statistics, theirs).score(fmr, earlier[theirs].cohesion)
+        score, band = self._as_a_whole(voice, earlier)
+        return score >= self.threshold(statistics, band).score(fmr, earlier[band].cohesion)
+
+    def repeats(self, voice: Embedding, earlier: Profile) -> bool:
+        """Whether an addition is the recordings of a template again, perhaps in another format."""
+        score, band = self._as_a_whole(voice, earlier)
+        cohesion = earlier[band].cohesion
+        return voice.band in earlier and score >= cohesion + self.calibration.repeat * (
+            1 - cohesion
         )
 
     def compare(
@@ -113,6 +117,11 @@ class Matcher:
     def threshold(self, statistics: StoreStatistics, band: Band) -> Threshold:
         return Threshold(self.calibration, statistics.impostors[band], statistics.users)
 
+    def _as_a_whole(self, voice: Embedding, profile: Profile) -> tuple[float, Band]:
+        mine, theirs = common_bands(voice.by_band(), profile)
+        query = self.scheme.record(voice.by_band()[mine].mean(axis=0, keepdims=True))
+        return float(self.scheme.compare(query, profile[theirs].templates).max()), theirs
+
     def _reference(self, vectors: Floats, others: Sequence[bytes]) -> Reference:
         scheme = self.scheme
         held_out = np.unique(
@@ -133,8 +142,6 @@ def extended(earlier: Profile, new: Profile) -> Profile:
     """Add a later enrolment. At the cap, the first one stays and the oldest addition goes."""
     merged = {**new, **earlier}
     for band in earlier.keys() & new.keys():
-        if new[band].templates[0] in earlier[band].templates:
-            continue  # The same recordings again, as when a bulk addition is resumed.
         first, *added = earlier[band].templates + new[band].templates
         # Keep whichever recording came closer to other users, since a probe may be like either.
         both = earlier[band].impostors, new[band].impostors

@@ -137,4 +137,6 @@ def _added(
         raise SpeechError(cause, Remedy.REPLACE)
     if earlier.generation != new.generation:
         return new
+    if its.matcher.repeats(voices[its], earlier.profile):
+        return earlier  # As when a bulk addition is resumed.
     return Record(new.name, new.generation, extended(earlier.profile, new.profile))

@@ -8,7 +8,7 @@ from voxseal.errors import CorpusError
 from voxseal.evaluation.corpus.clips import Clip, Corpus, Pair
 from voxseal.evaluation.corpus.layouts import read_folders, read_kaldi, read_trial_list
 from voxseal.evaluation.corpus.tables import has_header, read_manifest
-from voxseal.files import PathLike
+from voxseal.files import PathLike, expand_home
 
 __all__ = ["Clip", "Corpus", "Pair", "read_corpus"]
 
@@ -30,7 +30,7 @@ def read_corpus(
         CorpusError: The listing is unreadable, empty or inconsistent.
         SettingError: `raw` is not an encoding and a rate.
     """
-    path = Path(path)
+    path = expand_home(path)
     if (path / "manifest.csv").is_file():
         corpus = read_manifest(path / "manifest.csv")
     elif (path / "wav.scp").is_file():
