@@ -24,7 +24,7 @@ _COMMANDS = {
     },
     "Lock files": {"lock": "lock", "unlock": "lock"},
     "Models": {"fetch-model": "fetch", "train": "train", "calibrate": "calibrate"},
-    "Measure": {"evaluate": "evaluate", "reproduce": "reproduce", "audit": "audit"},
+    "Measure": {"evaluate": "evaluate", "reproduce": "evaluate", "audit": "audit"},
     "Serve": {"serve": "serve", "token": "tokens"},
 }
 

@@ -6,8 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from voxseal.cli import options
+from voxseal.audio.folders import speaker_folders
+from voxseal.cli.options import (
+    JsonOption,
+    StoreOptions,
+    grouped,
+)
 from voxseal.cli.output import note, printable, progress_bar, say_result
+from voxseal.cli.recordings import RecordingOptions
 from voxseal.errors import SettingError
 
 if TYPE_CHECKING:
@@ -15,6 +21,7 @@ if TYPE_CHECKING:
     from voxseal.store.results import BulkEnrolment
 
 
+@grouped
 def enroll_command(
     user: Annotated[str | None, Argument(help="The user's name.")] = None,
     audio: Annotated[list[str] | None, Argument(help="Recordings, or - for a pipe.")] = None,
@@ -23,38 +30,35 @@ def enroll_command(
     ] = None,
     add: Annotated[bool, Option("--add", help="Improve an enrolled user.")] = False,
     replace: Annotated[bool, Option("--replace", help="Enrol a user afresh.")] = False,
-    mic: options.MicOption = False,
-    channel: options.ChannelOption = None,
-    raw: options.RawOption = None,
-    store: options.StoreOption = None,
-    key_file: options.KeyFileOption = None,
-    model: options.ModelOption = None,
-    threads: options.ThreadsOption = None,
-    as_json: options.JsonOption = False,
+    *,
+    heard: RecordingOptions,
+    store: StoreOptions,
+    as_json: JsonOption = False,
 ) -> None:
     """Enrol a user from their speech: 3 s at least, and 15 s for good results."""
-    from voxseal.cli.recordings import enrolment_sources, users_in
-    from voxseal.cli.stores import open_store
 
-    if (user is None) == (corpus is None) or (corpus and mic):
+    if (user is None) == (corpus is None) or (corpus and heard.mic):
         raise SettingError("Give either a user with recordings, or --from CORPUS.")
-    with open_store(store, key_file, model, threads) as voices:
+    with store.open(heard.model, heard.threads) as voices:
         if corpus:
+            folders = speaker_folders(corpus).items()
+            users = {name: list(map(heard.source, paths)) for name, paths in folders}
             with progress_bar("Enrolling users") as progress:
                 report = voices.enroll_many(
-                    users_in(corpus, raw),
-                    add=add,
-                    replace=replace,
-                    channel=channel,
-                    progress=progress,
+                    users, add=add, replace=replace, channel=heard.channel, progress=progress
                 )
             _report_many(report, as_json=as_json)
         elif user is not None:
             voices.check_enrolment(user, add=add, replace=replace)  # Before anyone has to speak.
-            sources = enrolment_sources(audio, mic=mic, raw=raw)
+            sources = heard.enrolment(audio)
             with progress_bar("Reading recordings") as progress:
                 done = voices.enroll(
-                    user, sources, add=add, replace=replace, channel=channel, progress=progress
+                    user,
+                    sources,
+                    add=add,
+                    replace=replace,
+                    channel=heard.channel,
+                    progress=progress,
                 )
             _report_one(done, added=add, as_json=as_json)
 

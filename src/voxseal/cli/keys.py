@@ -5,7 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from voxseal.cli.options import JsonOption, KeyFileOption, StoreOption
+from voxseal.cli.options import (
+    JsonOption,
+    StoreOptions,
+    grouped,
+)
 from voxseal.cli.output import progress_bar, say_result
 
 
@@ -21,20 +25,20 @@ def new_key_command(
     say_result({"key_file": str(path)}, f"Wrote a new key to {key.path}", as_json=as_json)
 
 
+@grouped
 def rotate_key_command(
     new_key_file: Annotated[
         Path | None, Option(help="Change to this key, made beforehand, and write no key file.")
     ] = None,
-    store: StoreOption = None,
-    key_file: KeyFileOption = None,
+    *,
+    store: StoreOptions,
     as_json: JsonOption = False,
 ) -> None:
     """Reseal the store under a new key. No audio is needed."""
-    from voxseal.cli.stores import open_store
     from voxseal.protect.keys import Key
 
     new_key = Key.load(new_key_file) if new_key_file else None
-    with open_store(store, key_file) as voices, progress_bar("Resealing users") as progress:
+    with store.open() as voices, progress_bar("Resealing users") as progress:
         retired = voices.rotate_key(new_key, progress=progress)
         path = voices.vault.key.path
     if retired:

@@ -8,15 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from voxseal.cli.options import (
-    ChannelOption,
     ForceOption,
     JsonOption,
-    MicOption,
-    ModelOption,
-    RawOption,
-    ThreadsOption,
+    grouped,
 )
 from voxseal.cli.output import note, progress_bar, say_result
+from voxseal.cli.recordings import RecordingOptions
 from voxseal.errors import SettingError
 
 if TYPE_CHECKING:
@@ -34,6 +31,7 @@ _KeyFileOption = Annotated[
 ]
 
 
+@grouped
 def lock_command(
     file: Annotated[
         str, Argument(help="The file to encrypt, which is left in place, or - for standard input.")
@@ -46,18 +44,14 @@ def lock_command(
         Option("--out", help=f"A file, or - for standard output. Default: FILE{_SUFFIX}."),
     ] = None,
     key_file: _KeyFileOption = None,
-    model: ModelOption = None,
-    mic: MicOption = False,
-    channel: ChannelOption = None,
-    raw: RawOption = None,
-    threads: ThreadsOption = None,
+    *,
+    heard: RecordingOptions,
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Encrypt a file for a voice together with a password (a prompt, or VOXSEAL_PASSWORD)."""
     from voxseal.cli import pipes
     from voxseal.cli.models import load_with_progress
-    from voxseal.cli.recordings import enrolment_sources
     from voxseal.lock.files import inputs_of, lock_file
     from voxseal.lock.streams import check_output, check_source, name_of
     from voxseal.models.catalog import DEFAULT_MODEL, require_calibration
@@ -67,9 +61,9 @@ def lock_command(
     from voxseal.recognition.embedder import Embedder
     from voxseal.recognition.embeddings import Band
 
-    if not audio and not mic:
+    if not audio and not heard.mic:
         raise SettingError("Give recordings: files, - for standard input, or --mic.")
-    stdin_taken = pipes.claim_stdin(file, *audio or [], key_file, model)
+    stdin_taken = pipes.claim_stdin(file, *audio or [], key_file, heard.model)
     source = pipes.data_source(file)
     check_source(source)
     target = pipes.data_output(out or _with_suffix(file), as_json=as_json)
@@ -77,19 +71,19 @@ def lock_command(
     if pipes.is_device(target):
         raise SettingError("A terminal or device keeps no lock. Send it to a file or a pipe.")
     key = Key.load(key_file) if key_file else None
-    inputs = inputs_of(source, _recordings(audio), key, model or DEFAULT_MODEL)
+    inputs = inputs_of(source, _recordings(audio), key, heard.model or DEFAULT_MODEL)
     check_output(target, inputs, overwrite=force)
     password = (
         None
         if key
         else pipes.read_secret(*_PASSWORD, stdin_taken=stdin_taken, new=check_new_password)
     )
-    loaded = load_with_progress(model)
+    loaded = load_with_progress(heard.model)
     require_calibration(loaded)
-    sources = enrolment_sources(audio, mic=mic, raw=raw)
+    sources = heard.enrolment(audio)
     with progress_bar("Listening") as progress:
-        voice = Embedder(loaded, threads).voice(
-            sources, channel=channel, against=[Band.WIDE], progress=progress
+        voice = Embedder(loaded, heard.threads).voice(
+            sources, channel=heard.channel, against=[Band.WIDE], progress=progress
         )
     with progress_bar("Locking and checking") as progress:
         code = lock_file(
@@ -118,6 +112,7 @@ def lock_command(
         )
 
 
+@grouped
 def unlock_command(
     file: Annotated[
         str, Argument(help="The locked file, which is left in place, or - for standard input.")
@@ -139,17 +134,13 @@ def unlock_command(
         ),
     ] = False,
     key_file: _KeyFileOption = None,
-    model: ModelOption = None,
-    mic: MicOption = False,
-    channel: ChannelOption = None,
-    raw: RawOption = None,
-    threads: ThreadsOption = None,
+    *,
+    heard: RecordingOptions,
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Decrypt a file with a voice and its password or key, or with the recovery code."""
     from voxseal.cli import pipes
-    from voxseal.cli.recordings import probe_source
     from voxseal.lock.binding import SecondSecret, find_secret, model_of, secret_of
     from voxseal.lock.container import LockedFile
     from voxseal.lock.files import inputs_of
@@ -158,25 +149,25 @@ def unlock_command(
     from voxseal.recognition.embedder import Embedder
 
     recording = _one_recording(file, audio or [], recovery=recovery)
-    if recovery and (mic or key_file):
+    if recovery and (heard.mic or key_file):
         raise SettingError("--recovery needs only the code: leave out the recording and the key.")
-    stdin_taken = pipes.claim_stdin(file, recording, key_file, model)
+    stdin_taken = pipes.claim_stdin(file, recording, key_file, heard.model)
     source = pipes.data_source(file)
     key = Key.load(key_file) if key_file else None
     with reading(source) as content:
         locked = LockedFile(content)
         header = locked.header
         target = pipes.data_output(out or _without_suffix(file), as_json=as_json)
-        inputs = inputs_of(source, _recordings(audio), key, model, header.model.name)
+        inputs = inputs_of(source, _recordings(audio), key, heard.model, header.model.name)
         check_output(target, inputs, overwrite=force)
         if recovery:
             secret = secret_of(pipes.read_secret(*_RECOVERY_CODE, stdin_taken=stdin_taken))
         else:
             if not key and not header.cost:
                 raise SettingError(f"{file} was locked with a key. Give it with --key-file.")
-            loaded = model_of(header, model)
-            probe = Embedder(loaded, threads).probe(
-                probe_source(recording, mic=mic, raw=raw), channel=channel
+            loaded = model_of(header, heard.model)
+            probe = Embedder(loaded, heard.threads).probe(
+                heard.probe(recording), channel=heard.channel
             )
             password = None if key else pipes.read_secret(*_PASSWORD, stdin_taken=stdin_taken)
             secret = find_secret(header, probe, SecondSecret(password, key))

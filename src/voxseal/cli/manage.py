@@ -6,7 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from voxseal.cli.options import JsonOption, KeyFileOption, ModelOption, StoreOption
+from voxseal.cli.options import (
+    JsonOption,
+    ModelOption,
+    StoreOptions,
+    grouped,
+)
 from voxseal.cli.output import printable, progress_bar, say, say_json, say_result
 from voxseal.errors import SettingError
 
@@ -15,17 +20,18 @@ if TYPE_CHECKING:
     from voxseal.store.results import StoreInfo
 
 
+@grouped
 def init_command(
     model: ModelOption = None,
     fmr: Annotated[float, Option(help="The false-match rate to hold, as a fraction.")] = 0.001,
-    store: StoreOption = None,
-    key_file: KeyFileOption = None,
+    *,
+    store: StoreOptions,
     as_json: JsonOption = False,
 ) -> None:
     """Create a store, and its key if there is none. The default model is campplus."""
     from voxseal.cli.stores import create_store
 
-    voices, key = create_store(store, key_file, model, fmr)
+    voices, key = create_store(store.location, store.key_file, model, fmr)
     with voices:
         info = voices.info()
     result = {**asdict(info), "key_file": key.path and str(key.path)}
@@ -40,18 +46,18 @@ def creation_notice(info: "StoreInfo", key: "Key") -> str:
     )
 
 
+@grouped
 def list_command(
     remaining: Annotated[
         bool, Option("--remaining", help="Only those who have yet to move to the newest model.")
     ] = False,
-    store: StoreOption = None,
-    key_file: KeyFileOption = None,
+    *,
+    store: StoreOptions,
     as_json: JsonOption = False,
 ) -> None:
     """List the enrolled users."""
-    from voxseal.cli.stores import open_store
 
-    with open_store(store, key_file) as voices, progress_bar("Reading users") as progress:
+    with store.open() as voices, progress_bar("Reading users") as progress:
         users = voices.users(remaining=remaining, progress=progress)
     if as_json:
         say_json(users)
@@ -59,13 +65,11 @@ def list_command(
         say("\n".join(map(printable, users)))
 
 
-def info_command(
-    store: StoreOption = None, key_file: KeyFileOption = None, as_json: JsonOption = False
-) -> None:
+@grouped
+def info_command(*, store: StoreOptions, as_json: JsonOption = False) -> None:
     """Show the store's model, its users and how its threshold stands."""
-    from voxseal.cli.stores import open_store
 
-    with open_store(store, key_file) as voices:
+    with store.open() as voices:
         info = voices.info()
     say_result(asdict(info), _describe(info), as_json=as_json)
 
@@ -86,21 +90,21 @@ def _describe(info: "StoreInfo") -> str:
     return "\n".join(f"{label:<12}{text}" for label, text in lines.items())
 
 
+@grouped
 def delete_command(
     user: Annotated[str | None, Argument(help="The user's name.")] = None,
     damaged: Annotated[
         bool, Option("--damaged", help="Instead, repair the store and drop what is lost.")
     ] = False,
-    store: StoreOption = None,
-    key_file: KeyFileOption = None,
+    *,
+    store: StoreOptions,
     as_json: JsonOption = False,
 ) -> None:
     """Delete a user and erase their record."""
-    from voxseal.cli.stores import open_store
 
     if damaged == (user is not None):
         raise SettingError("Give either a user's name or --damaged.")
-    with open_store(store, key_file) as voices:
+    with store.open() as voices:
         if user is None:
             lost = voices.delete_damaged()
             say_result({"lost": lost}, f"Users lost to damage: {lost}.", as_json=as_json)
@@ -109,21 +113,22 @@ def delete_command(
             say_result({"deleted": user}, f"Deleted {printable(user)}.", as_json=as_json)
 
 
+@grouped
 def set_fmr_command(
     rate: Annotated[float, Argument(help="A fraction: 0.001 is one stranger in a thousand.")],
-    store: StoreOption = None,
-    key_file: KeyFileOption = None,
+    *,
+    store: StoreOptions,
     as_json: JsonOption = False,
 ) -> None:
     """Change the false-match rate. No audio is needed."""
-    from voxseal.cli.stores import open_store
 
-    with open_store(store, key_file) as voices:
+    with store.open() as voices:
         voices.set_fmr(rate)
         info = voices.info()
     say_result(asdict(info), _describe(info), as_json=as_json)
 
 
+@grouped
 def upgrade_model_command(
     model: Annotated[
         str | None,
@@ -133,18 +138,17 @@ def upgrade_model_command(
     delete_remaining: Annotated[
         bool, Option("--delete-remaining", help="With --finish, delete the users who remain.")
     ] = False,
-    store: StoreOption = None,
-    key_file: KeyFileOption = None,
+    *,
+    store: StoreOptions,
     as_json: JsonOption = False,
 ) -> None:
     """Move the store to another model, one user at a time, while it keeps serving."""
     from voxseal.cli.models import load_with_progress
-    from voxseal.cli.stores import open_store
 
     if finish == bool(model) or (delete_remaining and not finish):
         raise SettingError("Give either a model, or --finish with or without --delete-remaining.")
     deleted = 0
-    with open_store(store, key_file) as voices:
+    with store.open() as voices:
         if model:
             # A store keeps a copy of a trained model, so renewing the secret needs no file.
             kept = model == voices.info().model and Path(model).is_absolute()
@@ -167,16 +171,16 @@ def upgrade_model_command(
     say_result({**asdict(info), "deleted": deleted}, text, as_json=as_json)
 
 
+@grouped
 def copy_command(
     destination: Annotated[str, Argument(help="A new SQLite file or an empty postgresql:// URL.")],
-    store: StoreOption = None,
-    key_file: KeyFileOption = None,
+    *,
+    store: StoreOptions,
     as_json: JsonOption = False,
 ) -> None:
     """Copy the store, as a backup or to another database. The same key opens the copy."""
-    from voxseal.cli.stores import open_store
 
-    with open_store(store, key_file) as voices, progress_bar("Copying users") as progress:
+    with store.open() as voices, progress_bar("Copying users") as progress:
         users = voices.copy_to(destination, progress=progress)
     say_result(
         {"users": users, "damaged": voices.damaged},

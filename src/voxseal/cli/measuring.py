@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from voxseal.cli.output import note, progress_bar, say, say_json, say_table
 from voxseal.files import atomic_write
@@ -15,29 +15,6 @@ if TYPE_CHECKING:
 
 DOWNLOADING = "Downloading the model"
 
-CorpusArgument = Annotated[
-    Path,
-    Argument(
-        help="A folder per speaker, a Kaldi data folder, a CSV manifest, a trial list, "
-        "or vectors as .npy or .npz."
-    ),
-]
-LabelsOption = Annotated[
-    Path | None,
-    Option("--labels", metavar="FILE", help="The speaker of each vector: lines, or a CSV."),
-]
-AudioRootOption = Annotated[
-    Path | None,
-    Option("--audio-root", metavar="FOLDER", help="Where a trial list's paths start."),
-]
-FitOption = Annotated[
-    Path | None,
-    Option("--fit", metavar="CORPUS", help="Other speakers, for binarisers that learn."),
-]
-ScoresOption = Annotated[
-    Path | None,
-    Option("--scores", metavar="FOLDER", help="Also write score files that PyEER reads."),
-]
 ReportOption = Annotated[
     Path | None,
     Option("--report", metavar="FILE.html", help="Also write a self-contained page with charts."),

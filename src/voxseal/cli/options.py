@@ -1,11 +1,18 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-StoreOption = Annotated[
+if TYPE_CHECKING:
+    from voxseal.store.voicestore import VoiceStore
+
+_Location = Annotated[
     str | None,
     Option(
         "--store",
@@ -14,7 +21,7 @@ StoreOption = Annotated[
         help="A SQLite file or a postgresql:// URL. Default: in the user's data folder.",
     ),
 ]
-KeyFileOption = Annotated[
+_KeyFile = Annotated[
     Path | None,
     Option(
         "--key-file",
@@ -48,9 +55,42 @@ RawOption = Annotated[
         help="How to read audio that has no header: mulaw:8000, alaw:8000, s16le:16000 and so on.",
     ),
 ]
-MicOption = Annotated[bool, Option("--mic", help="Record from the microphone.")]
 ForceOption = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
 DaskOption = Annotated[
     str | None,
     Option("--dask", metavar="ADDRESS", help="Work on the Dask cluster with this scheduler."),
 ]
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass in place of the options that are its fields."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)
+    }
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def with_groups(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{member: given.pop(member) for member in members[name]})
+        command(**given)
+
+    flat = [each for name in own for each in members.get(name, {name: own[name]}).values()]
+    with_groups.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [each.replace(kind=each.KEYWORD_ONLY) for each in flat]
+    )
+    with_groups.__annotations__ = {each.name: each.annotation for each in flat}
+    del with_groups.__wrapped__
+    return with_groups
+
+
+@dataclass(frozen=True)
+class StoreOptions:
+    location: _Location = None
+    key_file: _KeyFile = None
+
+    def open(self, model: str | None = None, threads: int | None = None) -> "VoiceStore":
+        from voxseal.cli.stores import open_store
+
+        return open_store(self.location, self.key_file, model, threads)

@@ -1,52 +1,52 @@
 """From a command's audio arguments to recordings: files, `-` for a pipe, or the microphone."""
 
 import sys
-from pathlib import Path
+from dataclasses import dataclass
+from typing import Annotated
 
-from voxseal.audio.folders import speaker_folders
+from typer import Option
+
 from voxseal.audio.recording import Audio, RawFormat, Source, as_raw
+from voxseal.cli.options import ChannelOption, ModelOption, RawOption, ThreadsOption
 from voxseal.cli.output import note
 from voxseal.errors import SettingError
+from voxseal.files import PathLike
 
 _PROBE_SECONDS = 5
 _ENROLMENT_SECONDS = 20
 _METER_WIDTH = 30
 
 
-def raw_format(raw: str | None) -> RawFormat | None:
-    return None if raw is None else RawFormat.parse(raw)
+@dataclass(frozen=True)
+class RecordingOptions:
+    """How a command hears a voice."""
 
+    mic: Annotated[bool, Option("--mic", help="Record from the microphone.")] = False
+    channel: ChannelOption = None
+    raw: RawOption = None
+    model: ModelOption = None
+    threads: ThreadsOption = None
 
-def probe_source(path: str | None, *, mic: bool, raw: str | None) -> Source:
-    """The one recording of a command that compares a voice."""
-    if mic == (path is not None):
-        raise SettingError("Give one recording: a file, - for standard input, or --mic.")
-    return _record("Say a full sentence", _PROBE_SECONDS) if path is None else _source(path, raw)
+    def probe(self, path: str | None) -> Source:
+        """The one recording of a command that compares a voice."""
+        if self.mic == (path is not None):
+            raise SettingError("Give one recording: a file, - for standard input, or --mic.")
+        return _record("Say a full sentence", _PROBE_SECONDS) if path is None else self.source(path)
 
+    def enrolment(self, paths: list[str] | None) -> list[Source]:
+        """The recordings of a command that learns a voice."""
+        if not paths and not self.mic:
+            raise SettingError("Give recordings: files, - for standard input, or --mic.")
+        sources = [self.source(path) for path in paths or []]
+        if self.mic:
+            sources.append(_record("Talk, or read anything aloud,", _ENROLMENT_SECONDS))
+        return sources
 
-def enrolment_sources(paths: list[str] | None, *, mic: bool, raw: str | None) -> list[Source]:
-    """The recordings of a command that learns a voice."""
-    if not paths and not mic:
-        raise SettingError("Give recordings: files, - for standard input, or --mic.")
-    sources = [_source(path, raw) for path in paths or []]
-    if mic:
-        sources.append(_record("Talk, or read anything aloud,", _ENROLMENT_SECONDS))
-    return sources
-
-
-def users_in(corpus: Path, raw: str | None) -> dict[str, list[Source]]:
-    """The recordings in each user's folder."""
-    form = raw_format(raw)
-    return {
-        user: [as_raw(path, form) for path in paths]
-        for user, paths in speaker_folders(corpus).items()
-    }
-
-
-def _source(path: str, raw: str | None) -> Source:
-    if path == "-" and sys.stdin is None:
-        raise SettingError("Standard input is closed, so there is no recording at -.")
-    return as_raw(sys.stdin.buffer if path == "-" else path, raw_format(raw))
+    def source(self, path: PathLike) -> Source:
+        if path == "-" and sys.stdin is None:
+            raise SettingError("Standard input is closed, so there is no recording at -.")
+        raw = None if self.raw is None else RawFormat.parse(self.raw)
+        return as_raw(sys.stdin.buffer if path == "-" else path, raw)
 
 
 def _record(prompt: str, seconds: int) -> Audio:

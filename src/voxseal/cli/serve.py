@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option
 
-from voxseal.cli import options
+from voxseal.cli.options import (
+    JsonOption,
+    ModelOption,
+    StoreOptions,
+    ThreadsOption,
+    grouped,
+)
 from voxseal.cli.output import note, say, say_json
 from voxseal.errors import SettingError, VoxsealError
 from voxseal.server.settings import Settings
@@ -24,6 +30,7 @@ def _limit(text: str) -> Any:
     return Option(help=text, rich_help_panel="Limits (times are seconds)")
 
 
+@grouped
 def serve_command(
     context: Context,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
@@ -53,11 +60,11 @@ def serve_command(
     ] = Settings.queue_timeout,
     audit_days: Annotated[float, _limit("Days of audit log to keep.")] = Settings.audit_days,
     audit_entries: Annotated[int, _limit("Audit entries to keep.")] = Settings.audit_entries,
-    store: options.StoreOption = None,
-    key_file: options.KeyFileOption = None,
-    model: options.ModelOption = None,
-    threads: options.ThreadsOption = None,
-    as_json: options.JsonOption = False,
+    *,
+    store: StoreOptions,
+    model: ModelOption = None,
+    threads: ThreadsOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Serve the store over HTTP, with a page to try it in a browser."""
     try:
@@ -76,7 +83,7 @@ def serve_command(
         listener = stack.enter_context(
             listening.listen(host, port, encrypted=behind_proxy or tls is not None)
         )
-        voices = stack.enter_context(_open_or_create(store, key_file, model, threads))
+        voices = stack.enter_context(_open_or_create(store, model, threads))
         service = Service(voices, settings)
         server = listening.build_server(create_app(service), tls)
         url, first = listening.url_of(listener, tls=bool(tls)), create_first_token(voices.vault)
@@ -96,19 +103,17 @@ def serve_command(
         server.run([listener])
 
 
-def _open_or_create(
-    store: str | None, key_file: Path | None, model: str | None, threads: int | None
-) -> "VoiceStore":
+def _open_or_create(store: StoreOptions, model: str | None, threads: int | None) -> "VoiceStore":
     """Only the default store is created, so that a mistyped location is an error."""
     from voxseal.cli.manage import creation_notice
-    from voxseal.cli.stores import create_store, open_store, store_location
+    from voxseal.cli.stores import create_store, store_location
     from voxseal.recognition.threshold import DEFAULT_FMR
 
-    if not store and not Path(store_location(None)).exists():
-        created, key = create_store(None, key_file, model, DEFAULT_FMR)
+    if not store.location and not Path(store_location(None)).exists():
+        created, key = create_store(None, store.key_file, model, DEFAULT_FMR)
         with created:
             note(creation_notice(created.info(), key))
-    return open_store(store, key_file, model, threads)
+    return store.open(model, threads)
 
 
 def _hand_over(token: "Token", text: str, service: "Service", stack: ExitStack) -> None:

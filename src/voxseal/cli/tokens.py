@@ -6,7 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from voxseal.cli.options import JsonOption, KeyFileOption, StoreOption
+from voxseal.cli.options import (
+    JsonOption,
+    StoreOptions,
+    grouped,
+)
 from voxseal.cli.output import note, say_json, say_result, say_table
 
 token_command = Typer(
@@ -15,37 +19,35 @@ token_command = Typer(
 
 
 @token_command.command("create")
+@grouped
 def create(
     scope: Annotated[
         list[str],
         Option(help="verify, identify, enroll, list, delete or all. Repeat it, or use commas."),
     ],
     label: Annotated[str, Option(help="What the token is for. It is stored in the clear.")] = "",
-    store: StoreOption = None,
-    key_file: KeyFileOption = None,
+    *,
+    store: StoreOptions,
     as_json: JsonOption = False,
 ) -> None:
     """Make a token and print it, once."""
-    from voxseal.cli.stores import open_store
     from voxseal.store.tokens import SCOPES, create_token
 
     words = ",".join(scope).replace(",", " ").split()
     scopes = [each for word in words for each in (SCOPES if word == "all" else [word])]
-    with open_store(store, key_file) as voices:
+    with store.open() as voices:
         token, text = create_token(voices.vault, scopes, label=label)
     note(f"Token {token.id} may {', '.join(token.scopes)}. It cannot be shown again.")
     say_result({"token": text, "id": token.id, "scopes": token.scopes}, text, as_json=as_json)
 
 
 @token_command.command("list")
-def list_(
-    store: StoreOption = None, key_file: KeyFileOption = None, as_json: JsonOption = False
-) -> None:
+@grouped
+def list_(*, store: StoreOptions, as_json: JsonOption = False) -> None:
     """List the tokens' ids and scopes."""
-    from voxseal.cli.stores import open_store
     from voxseal.store.tokens import list_tokens
 
-    with open_store(store, key_file) as voices:
+    with store.open() as voices:
         tokens = list_tokens(voices.vault)
     if as_json:
         say_json([{**asdict(token), "created_at": _time(token.created_at)} for token in tokens])
@@ -58,35 +60,35 @@ def list_(
 
 
 @token_command.command("revoke")
+@grouped
 def revoke(
     token: Annotated[str, Argument(metavar="ID", help="The token's id, or the token itself.")],
-    store: StoreOption = None,
-    key_file: KeyFileOption = None,
+    *,
+    store: StoreOptions,
     as_json: JsonOption = False,
 ) -> None:
     """Revoke a token. Every replica refuses it from the next request on."""
-    from voxseal.cli.stores import open_store
     from voxseal.store.tokens import revoke_token
 
-    with open_store(store, key_file) as voices:
+    with store.open() as voices:
         token_id = revoke_token(voices.vault, token)
     say_result({"revoked": token_id}, f"Revoked token {token_id}.", as_json=as_json)
 
 
 @token_command.command("log")
+@grouped
 def log(
     user: Annotated[str | None, Option(help="Only this user's entries, even if deleted.")] = None,
     token: Annotated[str | None, Option(metavar="ID", help="Only this token's entries.")] = None,
     last: Annotated[int, Option(min=1, max=10**9, help="How many entries to show.")] = 100,
-    store: StoreOption = None,
-    key_file: KeyFileOption = None,
+    *,
+    store: StoreOptions,
     as_json: JsonOption = False,
 ) -> None:
     """Show the audit log: what was done with which token, under each user's keyed hash."""
-    from voxseal.cli.stores import open_store
     from voxseal.store.auditlog import latest
 
-    with open_store(store, key_file) as voices:
+    with store.open() as voices:
         entries = latest(voices.vault, last, user=user, token_id=token)
     rows = [(_time(e.at), e.token_id, e.action, e.outcome, e.tag and e.tag.hex()) for e in entries]
     if as_json:
