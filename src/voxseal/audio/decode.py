@@ -5,9 +5,10 @@ A block has the shape (channels, frames). A stream may change its number of chan
 
 import io
 import os
+import signal
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -128,13 +129,29 @@ def _gathered(frames: Iterable["AudioFrame"], size: int) -> Iterator["AudioFrame
 
 
 def _interruptible(blocks: Iterator[Floats]) -> Iterator[Floats]:
-    """Keep PyAV off the main thread, where it swallows what a signal raises, Ctrl-C included."""
+    """Handle signals between blocks, since PyAV swallows what a handler raises, Ctrl-C included."""
     if threading.current_thread() is not threading.main_thread():
         yield from blocks
         return
-    with ThreadPoolExecutor(1) as pool:
-        while (block := pool.submit(next, blocks, None).result()) is not None:
-            yield block
+    handled = [number for number in signal.Signals if callable(signal.getsignal(number))]
+    arrived: list[int] = []
+    while True:
+        with ExitStack() as stack:
+            stack.callback(_deliver, arrived)
+            for number in handled:
+                stack.callback(signal.signal, number, signal.getsignal(number))
+                signal.signal(number, lambda number, _: arrived.append(number))
+            block = next(blocks, None)
+        if block is None:
+            return
+        yield block
+
+
+def _deliver(signals: list[int]) -> None:
+    while signals:
+        number = signals.pop(0)
+        if callable(handler := signal.getsignal(number)):
+            handler(number, None)
 
 
 def _frame(block: Floats, rate: int) -> "AudioFrame":

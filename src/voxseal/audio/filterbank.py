@@ -1,7 +1,7 @@
 """One framing and mel filterbank for MFCCs and for neural models, as Kaldi defines them."""
 
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -23,6 +23,15 @@ FFT_SIZE = 512
 PREEMPHASIS = np.float32(0.97)
 _FLOOR = np.finfo(np.float32).eps
 _FRAMES_PER_BLOCK = 64  # Small enough to stay in the processor's cache.
+_BANDS_PER_GROUP = 16
+
+
+class _Bands(NamedTuple):
+    """Neighbouring bands, and their weights for the real and imaginary parts of their bins."""
+
+    bands: slice
+    parts: slice
+    weights: Floats
 
 
 def frames_of(samples: Floats) -> Floats:
@@ -54,7 +63,7 @@ def mel_energies(samples: Floats, *, bands: int) -> Floats:
     return _band_energies(samples, _taper("povey"), _mel_weights(bands, 20, RATE / 2, MEL_KNEE_HZ))
 
 
-def _band_energies(samples: Floats, taper: Floats, weights: Floats) -> Floats:
+def _band_energies(samples: Floats, taper: Floats, weights: list[_Bands]) -> Floats:
     """Each frame's power spectrum times `_mel_weights`. Shape (frames, bands)."""
     frames = frames_of(samples)
     emphasised = samples.copy()
@@ -63,7 +72,7 @@ def _band_energies(samples: Floats, taper: Floats, weights: Floats) -> Floats:
     # Pre-emphasis is linear, so each frame's mean can be taken out after it.
     offsets = (1 - PREEMPHASIS) / FRAME * np.einsum("ij->i", frames)[:, None]
     firsts = ((1 - PREEMPHASIS) * frames[:, 0] - offsets[:, 0]) * taper[0]
-    energies = np.empty((len(frames), weights.shape[1]), dtype=np.float32)
+    energies = np.empty((len(frames), weights[-1].bands.stop), dtype=np.float32)
     # Every step works in place on whole rows of these, since fresh memory is slow.
     buffer = np.zeros((_FRAMES_PER_BLOCK, FFT_SIZE), dtype=np.float32)
     spectra: Any = np.empty((_FRAMES_PER_BLOCK, FFT_SIZE // 2 + 1), dtype=np.complex64)
@@ -76,7 +85,9 @@ def _band_energies(samples: Floats, taper: Floats, weights: Floats) -> Floats:
         block[:, 0] = firsts[rows]
         # With its default scale of one, NumPy computes float32 input in slow double precision.
         parts = np.fft.rfft(block, norm="forward", out=spectra[: len(block)]).view(np.float32)
-        np.matmul(np.square(parts, out=parts), weights, out=energies[rows])
+        np.square(parts, out=parts)
+        for group in weights:
+            np.matmul(parts[:, group.parts], group.weights, out=energies[rows, group.bands])
     return energies
 
 
@@ -87,12 +98,18 @@ def _taper(window: Window) -> Floats:
 
 
 @cache
-def _mel_weights(bands: int, low_hz: float, high_hz: float, knee_hz: float) -> Floats:
-    """Mel triangles, for each bin's real and imaginary part. Shape (2 * bins, bands)."""
+def _mel_weights(bands: int, low_hz: float, high_hz: float, knee_hz: float) -> list[_Bands]:
+    """Mel triangles, in groups, since most of one matrix would be zeros."""
     bins = np.log1p(np.fft.rfftfreq(FFT_SIZE, 1 / RATE) / knee_hz)
     edges, width = np.linspace(
         np.log1p(low_hz / knee_hz), np.log1p(high_hz / knee_hz), bands + 2, retstep=True
     )
     triangles = np.maximum(0, 1 - np.abs(bins[:, None] - edges[1:-1]) / width)
     triangles *= FFT_SIZE**2  # This undoes the FFT's scale.
-    return np.repeat(triangles, 2, axis=0).astype(np.float32)
+    matrix, groups = np.repeat(triangles, 2, axis=0).astype(np.float32), []
+    for first in range(0, bands, _BANDS_PER_GROUP):
+        own = slice(first, min(first + _BANDS_PER_GROUP, bands))
+        used = np.flatnonzero(matrix[:, own].any(axis=1))
+        parts = slice(used.min(initial=len(matrix)), used.max(initial=0) + 1)
+        groups.append(_Bands(own, parts, matrix[parts, own].copy()))
+    return groups
