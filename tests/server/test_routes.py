@@ -52,7 +52,9 @@ def test_an_enrolled_name_is_changed_only_when_asked(client):
     clips = enrolment_clips("cori")
     taken = client.act("enroll", "cori", *clips)
     assert (taken.status_code, taken.json()["error"]) == (409, "user_exists")
-    assert client.act("enroll", "cori", *clips[1:], mode="add").json()["templates"] == 2
+    assert client.act("enroll", "cori", *clips, mode="add").json()["templates"] == 1
+    later = probe_clip("cori", 1), probe_clip("cori", 2)
+    assert client.act("enroll", "cori", *later, mode="add").json()["templates"] == 2
     assert "?mode=replace" in client.act("enroll", "john", *clips, mode="add").json()["detail"]
     assert client.act("enroll", "nobody", *clips, mode="add").status_code == 404
     assert client.act("enroll", "john", *clips, mode="replace").json()["templates"] == 1

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from av import AudioFrame
 
 _BLOCK_SECONDS = 5
+_GATHERED_SAMPLES = 8192  # More would not stay in the processor's cache.
 
 
 def decode(source: Source, *, name: str | None = None) -> Audio:
@@ -107,7 +108,7 @@ def _resampled(frames: Iterable["AudioFrame"], name: str) -> Iterator[Floats]:
         check_format(name, rate=rate, channels=layout.nb_channels)
         # Packed output, because PyAV misreads the planes of a frame with eight channels.
         resampler = av.AudioResampler(format="flt", rate=RATE, frame_size=_BLOCK_SECONDS * RATE)
-        for gathered in _gathered(run, _BLOCK_SECONDS * rate):
+        for gathered in _gathered(run, _GATHERED_SAMPLES):
             for frame in resampler.resample(gathered):
                 packed = np.asarray(frame.to_ndarray(), dtype=np.float32)
                 yield packed.reshape(-1, layout.nb_channels).T
