@@ -7,6 +7,7 @@ import stat
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -298,7 +299,9 @@ def test_the_secret_is_renewed_without_the_file_of_a_trained_model(run, tmp_path
 def test_ctrl_c_ends_an_enrolment_that_waits_for_a_pipe(john, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     command = [sys.executable, "-m", "voxseal", "enroll", "cori", pipe, probe_clip("cori")]
-    # Opening the pipe waits until the command has opened it too.
-    with subprocess.Popen([*command, "--threads", "2"]) as process, pipe.open("wb"):
+    # A shell's background job ignores Ctrl-C, and so would its children.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = subprocess.Popen([*command, "--threads", "2"], preexec_fn=heeding)
+    with process, pipe.open("wb"):  # This waits until the command has opened it too.
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130

@@ -43,7 +43,7 @@ class Calibration:
     voice_floor: float = 0.4
     """If `own_cosine` is clear, one voice's segments reach this share of their usual cosine."""
 
-    repeat: float = 0.6
+    repeat: float = 0.85
     """An addition this far from a user's cohesion towards a score of one is a copy."""
 
     surely_alias: float = 0.9

@@ -81,7 +81,7 @@ class Matcher:
         return score >= self.threshold(statistics, band).score(fmr, earlier[band].cohesion)
 
     def repeats(self, voice: Embedding, earlier: Profile) -> bool:
-        """Whether an addition is the recordings of a template again, perhaps in another format."""
+        """Whether an addition is the recordings of a template again, or a lossless copy of them."""
         score, band = self._as_a_whole(voice, earlier)
         cohesion = earlier[band].cohesion
         return voice.band in earlier and score >= cohesion + self.calibration.repeat * (
