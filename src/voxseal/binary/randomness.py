@@ -22,6 +22,12 @@ def random_bits(seed: bytes, count: int) -> Flags:
     return np.unpackbits(stream, count=count).view(bool)
 
 
+def random_below(seed: bytes, count: int, modulus: int, *, skip: int = 0) -> Integers:
+    """`count` numbers after the first `skip`. Their bias is under `modulus` / 2^64."""
+    words = np.frombuffer(random_bytes(seed, 8 * (skip + count)), "<u8")
+    return np.asarray(words[skip:] % modulus, np.int64)
+
+
 def random_permutation(seed: bytes, count: int) -> Integers:
     ranks = np.frombuffer(random_bytes(seed, 8 * count), dtype="<u8")
     return np.argsort(ranks, kind="stable").astype(np.int64)

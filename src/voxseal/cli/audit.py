@@ -8,7 +8,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from voxseal.cli.measuring import DOWNLOADING, ReportOption, presenting, stage_bars
+from voxseal.cli.measuring import (
+    DOWNLOADING,
+    ReportOption,
+    allow_local_plugins,
+    presenting,
+    stage_bars,
+)
 from voxseal.cli.options import ForceOption, JsonOption, ModelOption, RawOption, ThreadsOption
 
 _SETTINGS = "NAME[,SETTING=VALUE...]"
@@ -62,9 +68,7 @@ def audit_command(
     from voxseal.evaluation.report.audit import audit_sections
     from voxseal.evaluation.workers import local_workers
 
-    if any(":" in spec for spec in (*(schemes or ()), *(codes or ()))):
-        # Last, so that a plug-in in the working folder is found but replaces no installed module.
-        sys.path.append(str(Path.cwd()))
+    allow_local_plugins(schemes, codes)
     chosen = choose_schemes(schemes)[0] if schemes else None
     with presenting(report=report, force=force, as_json=as_json) as show:
         with stage_bars() as bars:

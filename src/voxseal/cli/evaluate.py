@@ -1,7 +1,6 @@
 """`voxseal evaluate` and `voxseal reproduce`."""
 
 import re
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +10,13 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from voxseal.cli import options
-from voxseal.cli.measuring import DOWNLOADING, ReportOption, presenting, stage_bars
+from voxseal.cli.measuring import (
+    DOWNLOADING,
+    ReportOption,
+    allow_local_plugins,
+    presenting,
+    stage_bars,
+)
 from voxseal.errors import SettingError
 
 _harder = partial(Option, rich_help_panel="Harder probes")
@@ -202,9 +207,7 @@ def evaluate_command(
     from voxseal.evaluation import evaluate
     from voxseal.evaluation.report.evaluation import evaluation_sections
 
-    if any(":" in code for code in (*(codes or ()), *(fuse_codes or ()))):
-        # Last, so that a plug-in in the working folder is found but replaces no installed module.
-        sys.path.append(str(Path.cwd()))
+    allow_local_plugins(codes, fuse_codes)
     measure = partial(
         evaluate,
         model=model,

@@ -1,5 +1,6 @@
 """The arguments, progress and outputs that the commands on a corpus share."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -73,3 +74,10 @@ def _print(figures: dict[str, Any] | None, sections: Sequence["Section"]) -> Non
             say("\n".join([section.title, "=" * len(section.title), *section.paragraphs, ""]))
         for table in section.tables:
             say_table(table.header, table.rows, title=table.title)
+
+
+def allow_local_plugins(*options: list[str] | None) -> None:
+    """If an option names a `module:Class`, let it be imported from the working folder."""
+    if any(":" in spec for specs in options for spec in specs or ()):
+        # Last, so that a plug-in in the working folder is found but replaces no installed module.
+        sys.path.append(str(Path.cwd()))

@@ -27,7 +27,7 @@ from voxseal.store.transaction import Transaction
 MOST_OTHER_NAMES = 10
 
 
-class Rate(NamedTuple):
+class SearchRate(NamedTuple):
     """A `share` of `fmr`, by default the store's, in a search of at least `fewest` users."""
 
     fmr: float | None = None
@@ -93,7 +93,7 @@ class Comparer(ABC):
         self,
         probes: Embeddings[Probe],
         among: Sequence[str] | None,
-        rate: Rate,
+        rate: SearchRate,
         progress: Progress | None,
     ) -> Identification:
         """Among all users, or those named."""
@@ -133,6 +133,12 @@ class Comparer(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def _analyse_for_search(self, voices: Embeddings[Voice]) -> None:
+        """Under each model in use that the enrolment can be had for."""
+        with self.vault.read() as transaction:
+            needed = self.recognisers.in_use(transaction)
+        voices.ready(list(filter(voices.could_have, needed)))
 
     def _changed_kind(self) -> StoreError:
         return StoreError(

@@ -14,7 +14,7 @@ from voxseal.recognition.embeddings import Probe
 from voxseal.recognition.segments import Utterance, thinned
 from voxseal.recognition.threshold import check_fmr
 from voxseal.recognition.turns import Turns
-from voxseal.store.comparing import Comparer, Rate
+from voxseal.store.comparing import Comparer, SearchRate
 from voxseal.store.record import normal_name
 
 MOST_AMONG = 1000
@@ -64,7 +64,7 @@ class Naming:
         share: float = 1.0,
     ) -> Identification:
         probes = self.comparer.probes(audio, channel)
-        rate = Rate(self.fmr, share, self.fewest)
+        rate = SearchRate(self.fmr, share, self.fewest)
         return self.comparer.identify(probes, self.among, rate, progress)
 
     def name(self, speech: Speech, share: float, *, left: float = 1.0) -> str | None:

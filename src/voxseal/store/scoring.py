@@ -11,7 +11,7 @@ from voxseal.recognition.bands import Band, common_bands
 from voxseal.recognition.decisions import Candidate, Identification, Verification
 from voxseal.recognition.embeddings import Probe, Voice
 from voxseal.recognition.matcher import Claims, Matcher
-from voxseal.store.comparing import MOST_OTHER_NAMES, Comparer, Namesakes, Rate
+from voxseal.store.comparing import MOST_OTHER_NAMES, Comparer, Namesakes, SearchRate
 from voxseal.store.gallery import GalleryIndex
 from voxseal.store.header import State
 from voxseal.store.recognisers import Embeddings, Recogniser
@@ -107,7 +107,7 @@ class ScoringComparer(Comparer):
         self,
         probes: Embeddings[Probe],
         among: Sequence[str] | None,
-        rate: Rate,
+        rate: SearchRate,
         progress: Progress | None,
     ) -> Identification:
         ranked = (
@@ -123,7 +123,7 @@ class ScoringComparer(Comparer):
     def closest(
         self, probes: Embeddings[Probe], count: int, progress: Progress | None
     ) -> list[Candidate]:
-        ranked = self._rank(probes, count, progress, Rate())[:count]
+        ranked = self._rank(probes, count, progress, SearchRate())[:count]
         return [Candidate(each.user, each.score) for each in ranked]
 
     def namesakes(self, voices: Embeddings[Voice], name: str, *, wanted: bool) -> Namesakes:
@@ -131,9 +131,7 @@ class ScoringComparer(Comparer):
 
     def _other_names(self, voices: Embeddings[Voice], name: str) -> tuple[str, ...]:
         records: list[Record] = []
-        with self.vault.read() as transaction:
-            needed = self.recognisers.in_use(transaction)
-        voices.ready(list(filter(voices.could_have, needed)))
+        self._analyse_for_search(voices)
         with self.gallery.turn() as transaction:
             needed, state = self.recognisers.in_use(transaction), transaction.state
             needed = self._deciding(transaction, filter(voices.has, needed))
@@ -144,7 +142,7 @@ class ScoringComparer(Comparer):
             elif state.users:
                 with suppress(DamagedError):  # One user's damage must not stop another's enrolment.
                     records = self.gallery.nearest(transaction, queries, MOST_OTHER_NAMES + 1)
-        scored = _scored(voices, records, needed, Rate().each(state, state.users))
+        scored = _scored(voices, records, needed, SearchRate().each(state, state.users))
         return tuple(e.user for e in scored if e.result and e.user != name)[:MOST_OTHER_NAMES]
 
     def _deciding(self, transaction: Transaction, needed: Iterable[Recogniser]) -> list[Recogniser]:
@@ -155,21 +153,21 @@ class ScoringComparer(Comparer):
         if transaction.state.keyholder:
             raise self._changed_kind()
 
-    def _among(self, probes: Embeddings[Probe], names: Sequence[str], rate: Rate) -> list[_Scored]:
-        """If none is enrolled, another user is compared in vain, so that the time tells nothing."""
+    def _among(
+        self, probes: Embeddings[Probe], names: Sequence[str], rate: SearchRate
+    ) -> list[_Scored]:
         while True:
             with self.vault.read() as transaction:
-                records = [transaction.get(name) for name in names if transaction.has(name)]
-                compared = records or [*filter(None, [transaction.stand_in(names[0])])]
+                compared, known = transaction.named_or_stand_in(names)
                 every = self.recognisers.of(transaction)
                 numbers = sorted({each.generation for each in compared}, reverse=True)
                 needed = self._deciding(transaction, (every[number] for number in numbers))
             if probes.ready(needed, against={min(each.profile) for each in compared}):
                 scored = _scored(probes, compared, needed, rate.each(transaction.state, len(names)))
-                return scored if records else []
+                return scored if known else []
 
     def _rank(
-        self, probes: Embeddings[Probe], count: int, progress: Progress | None, rate: Rate
+        self, probes: Embeddings[Probe], count: int, progress: Progress | None, rate: SearchRate
     ) -> list[_Scored]:
         while True:
             with self.gallery.turn() as transaction:
@@ -194,9 +192,9 @@ def _scored(
 ) -> list[_Scored]:
     """The best first."""
     scored = []
+    profiles = {record.name: record.profile for record in records}
     for each in among:
         names, claims = _claims(records, each)
-        profiles = {record.name: record.profile for record in records}
         bands = [common_bands(speech[each].by_band(), profiles[name])[1] for name in names]
         results, lowest = claims.compare(speech[each], fmr), dict.fromkeys(bands, 1.0)
         for band, result in zip(bands, results, strict=True):

@@ -124,6 +124,16 @@ class Transaction:
             rows += readable(self.connection, query) or ()
         return next((Record.from_bytes(plain) for _, plain in self.usable(rows)), None)
 
+    def named_or_stand_in(self, names: Sequence[str]) -> tuple[list[Record], bool]:
+        """The records to compare, and whether they are really those of `names`.
+
+        If none is enrolled, another user is compared in vain, so that the time tells nothing.
+        """
+        if named := [self.get(name) for name in names if self.has(name)]:
+            return named, True
+        stand_in = self.stand_in(names[0])
+        return [stand_in] if stand_in else [], False
+
     def after_tag(self, tag: bytes, count: int) -> list[SealedRow]:
         """The next rows in order of their tags."""
         query = select(records).where(records.c.tag > tag).order_by(records.c.tag).limit(count)

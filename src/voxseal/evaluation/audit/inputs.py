@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from voxseal.errors import CorpusError
 from voxseal.evaluation.audit.bands import StandInModel
 from voxseal.evaluation.corpus.analysis import Analysis
 from voxseal.evaluation.corpus.reading import ClipReader
-from voxseal.evaluation.corpus.vector_files import SUFFIXES, labelled_vectors
 from voxseal.evaluation.corpus.vectors import Vectors
 from voxseal.evaluation.measuring.binarisers import centred
 from voxseal.evaluation.measuring.experiment import Data, Experiment, read_data
@@ -70,7 +68,7 @@ def prepare(
         progress=progress,
         download_progress=download_progress,
     )
-    parts = [experiment, *(experiment.add_part(_part(spec)) for spec in fuse)]
+    parts = [experiment, *map(experiment.add_part, fuse)]
     for part in parts[1:]:
         experiment.steps.total += part.steps.total
         part.steps = experiment.steps
@@ -78,15 +76,9 @@ def prepare(
     notes = (*analyses[0].notes, *experiment.notes)
     if experiment.model and experiment.model.prior and not fuse:
         return experiment.model, replace(analyses[0], notes=notes)
-    name = " + ".join(part.model.name if part.model else "vectors" for part in parts)
+    name = " + ".join(part.name for part in parts)
     joined = _joined(analyses, [part.centre for part in parts])
     return _calibrated(name, replace(joined, notes=(*notes, *joined.notes)))
-
-
-def _part(spec: ModelSpec | Vectors) -> ModelSpec | Vectors:
-    if isinstance(spec, str | Path) and Path(spec).suffix.lower() in SUFFIXES:
-        return labelled_vectors(spec, None, names_suffice=True)
-    return spec
 
 
 def _joined(analyses: Sequence[Analysis], centres: Sequence[Floats | None]) -> Analysis:

@@ -1,6 +1,7 @@
 """Reading and saving files of vectors. They are unprotected biometric data."""
 
 import json
+import os
 import shutil
 import tempfile
 import zipfile
@@ -8,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeGuard
 from zipfile import BadZipFile
 
 import numpy as np
@@ -29,7 +30,7 @@ from voxseal.recognition.bands import Band
 from voxseal.recognition.embeddings import Probe, Voice
 
 _KALDI_SUFFIXES = (".ark", ".scp")
-SUFFIXES = (".npy", ".npz", *_KALDI_SUFFIXES)
+_SUFFIXES = (".npy", ".npz", *_KALDI_SUFFIXES)
 _SAVED_VERSION = 1
 _ARRAY_NAMES = {
     "vector": ("vectors", "embeddings", "X", "x"),
@@ -69,6 +70,10 @@ def read_vectors(
         return vectors
     enrolment = labelled_vectors(enroll, None, names_suffice=True) if enroll else None
     return vectors.with_trials(expand_home(trials), enrolment)
+
+
+def names_vector_file(spec: object) -> TypeGuard[PathLike]:
+    return isinstance(spec, str | os.PathLike) and Path(spec).suffix.lower() in _SUFFIXES
 
 
 def labelled_vectors(given: PathLike, labels: PathLike | None, *, names_suffice: bool) -> Vectors:

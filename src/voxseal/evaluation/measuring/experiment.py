@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,7 +17,12 @@ from voxseal.evaluation.corpus.analysis import Analysis, AudioSource, VectorSour
 from voxseal.evaluation.corpus.clips import Clip, Corpus
 from voxseal.evaluation.corpus.plan import Enrollee, plan_trials
 from voxseal.evaluation.corpus.reading import CLEAN, ClipReader, Failure, Outcome
-from voxseal.evaluation.corpus.vector_files import SUFFIXES, read_vectors, vector_writer
+from voxseal.evaluation.corpus.vector_files import (
+    labelled_vectors,
+    names_vector_file,
+    read_vectors,
+    vector_writer,
+)
 from voxseal.evaluation.corpus.vectors import Kind, Vectors
 from voxseal.evaluation.measuring.binarisers import Fitted, GuardedBinariser, centred
 from voxseal.evaluation.measuring.figures import Coverage, Measure
@@ -51,7 +55,7 @@ def read_data(
 ) -> Corpus | Vectors:
     if isinstance(data, Corpus | Vectors):
         return data
-    if Path(data).suffix.lower() in SUFFIXES:
+    if names_vector_file(data):
         return read_vectors(data, labels=labels, trials=trials, enroll=enroll)
     if labels is not None:
         raise SettingError(f"Labels go with a file of vectors, not with {data}.")
@@ -144,8 +148,14 @@ class Experiment:
             self.source, self._saving = source, True
             yield
 
+    @property
+    def name(self) -> str:
+        return self.model.name if self.model else "vectors"
+
     def add_part(self, spec: ModelSpec | Vectors) -> "Experiment":
         """Have `run` give the same trials by another model, or other vectors, as `others`."""
+        if names_vector_file(spec):
+            spec = labelled_vectors(spec, None, names_suffice=True)
         if isinstance(spec, Vectors):
             part = self._new_part(spec.paired_with(self._corpus), model=None, reader=ClipReader())
         elif self._audio:

@@ -1,9 +1,7 @@
 """Measuring a feature-level fusion beside each of its parts, on the same trials."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from voxseal.arrays import Doubles, Floats
@@ -11,7 +9,7 @@ from voxseal.binary.binariser import Binariser, keyed_binariser
 from voxseal.binary.fusion import Fusion, join
 from voxseal.errors import SettingError
 from voxseal.evaluation.corpus.plan import Enrollee
-from voxseal.evaluation.corpus.vector_files import SUFFIXES, labelled_vectors
+from voxseal.evaluation.corpus.vector_files import names_vector_file
 from voxseal.evaluation.corpus.vectors import Kind, Vectors
 from voxseal.evaluation.measuring.binarisers import (
     Fitted,
@@ -24,7 +22,6 @@ from voxseal.evaluation.measuring.experiment import Experiment
 from voxseal.evaluation.measuring.figures import System, plain
 from voxseal.evaluation.measuring.metrics import Estimate
 from voxseal.evaluation.measuring.scorers import Attempt, BinariserScorer, CosineScorer, Scorer
-from voxseal.files import PathLike
 from voxseal.models.catalog import ModelSpec
 from voxseal.recognition.bands import Band
 from voxseal.recognition.calibrating import DEFAULT_CODE
@@ -74,13 +71,10 @@ def add_parts(
         raise SettingError(
             f"Give one binariser for all {len(specs) + 1} parts, or one for each, not {len(codes)}."
         )
-    names = [experiment.model.name if experiment.model else "vectors"]
+    names = [experiment.name]
     for spec in specs:
-        file = spec if isinstance(spec, str | os.PathLike) and _holds_vectors(spec) else None
-        part = experiment.add_part(
-            labelled_vectors(file, None, names_suffice=True) if file else spec
-        )
-        names.append(str(file) if file else part.model.name if part.model else "vectors")
+        part = experiment.add_part(spec)
+        names.append(str(spec) if names_vector_file(spec) else part.name)
     parts = [experiment, *experiment.parts]
     centres = [part.centre for part in parts]
     pieces = [
@@ -96,10 +90,6 @@ def add_parts(
         both = CosineScorer(system_name("float", alone)), BinariserScorer([guarded], dimension)
         scorers += [_PartScorer(each, chosen) for each in both]
     return names, scorers
-
-
-def _holds_vectors(path: PathLike) -> bool:
-    return Path(path).suffix.lower() in SUFFIXES
 
 
 def _binariser(part: Experiment, code: str | Binariser | None) -> Binariser:

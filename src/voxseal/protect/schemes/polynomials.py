@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxseal.arrays import Integers
-from voxseal.binary.randomness import random_bytes
+from voxseal.binary.randomness import random_below
 from voxseal.errors import SettingError
 
 ORDER = 65521
@@ -47,7 +47,7 @@ def polynomial(coefficients: ArrayLike) -> Polynomial:
 
 
 def random_elements(seed: bytes, count: int) -> Integers:
-    return np.asarray(np.frombuffer(random_bytes(seed, 8 * count), "<u8") % ORDER, np.int64)
+    return random_below(seed, count, ORDER)
 
 
 def to_bytes(values: ArrayLike) -> bytes:

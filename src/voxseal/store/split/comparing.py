@@ -15,7 +15,7 @@ from voxseal.recognition.bands import Band
 from voxseal.recognition.cohort import COHORT_USERS
 from voxseal.recognition.decisions import Candidate, Identification, Verification
 from voxseal.recognition.embeddings import Probe, Voice
-from voxseal.store.comparing import MOST_OTHER_NAMES, Comparer, Namesakes, Rate
+from voxseal.store.comparing import MOST_OTHER_NAMES, Comparer, Namesakes, SearchRate
 from voxseal.store.header import State
 from voxseal.store.recognisers import Embeddings, Recogniser
 from voxseal.store.record import Record
@@ -81,7 +81,9 @@ class SplitComparer(Comparer):
             latest = transaction.latest(min(abs(state.revision - others.revision), _MOST_RIVALS))
             users = [Entry.of(each) for each in latest if each.generation == record.generation]
             with _unless_limited(state):
-                found = matcher.shortlist(voice, users, Rate().each(state, state.users), "enroll")
+                found = matcher.shortlist(
+                    voice, users, SearchRate().each(state, state.users), "enroll"
+                )
                 person = found[0].person if found else None
         public_key = bytes.fromhex(matcher.client.address.public_key)
         return encrypted(record, matcher.schemes, person, public_key)
@@ -101,20 +103,15 @@ class SplitComparer(Comparer):
         self,
         probes: Embeddings[Probe],
         among: Sequence[str] | None,
-        rate: Rate,
+        rate: SearchRate,
         progress: Progress | None,
     ) -> Identification:
         while True:
             with self.vault.read() as transaction:
                 state, known = transaction.state, True
                 if among:
-                    records = [transaction.get(name) for name in among if transaction.has(name)]
-                    stand_in = None if records else transaction.stand_in(among[0])
-                    # If none is enrolled, another is compared in vain, so the time tells nothing.
-                    users, known = (
-                        [*map(Entry.of, [stand_in] if stand_in else records)],
-                        not stand_in,
-                    )
+                    records, known = transaction.named_or_stand_in(among)
+                    users = [*map(Entry.of, records)]
                 elif state.users > MOST_USERS:
                     raise SettingError(
                         f"A split store identifies among {MOST_USERS:,} users at most, and this "
@@ -132,9 +129,7 @@ class SplitComparer(Comparer):
 
     def namesakes(self, voices: Embeddings[Voice], name: str, *, wanted: bool) -> Namesakes:
         """They are always looked for, since the names of one voice must share their label."""
-        with self.vault.read() as transaction:
-            needed = self.recognisers.in_use(transaction)
-        voices.ready(list(filter(voices.could_have, needed)))
+        self._analyse_for_search(voices)
         with self.vault.read() as transaction:
             state, needed = transaction.state, self.recognisers.in_use(transaction)
             matchers = [(e, self.decider(transaction, e)) for e in needed if voices.has(e)]
@@ -146,7 +141,9 @@ class SplitComparer(Comparer):
             self.check_health(state)
         found = None
         with _unless_limited(state):
-            found = self._search(voices, matchers, users, Rate().each(state, state.users), "enroll")
+            found = self._search(
+                voices, matchers, users, SearchRate().each(state, state.users), "enroll"
+            )
         if not found:
             return Namesakes(revision=state.revision)
         others = (e.name for e in users if e.person == found.person and e is not found)

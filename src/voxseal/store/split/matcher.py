@@ -70,10 +70,10 @@ class SplitMatcher:
     def expecting(self, profile: Profile) -> AbstractContextManager[None]:
         """Prepare for a probe in the user's widest band, while the block analyses it."""
         templates = [*map(EncryptedTemplate.from_bytes, profile[min(profile)].templates)]
-        sketches = [each.sketch for each in templates]
-        return self.client.fetching(
-            [e.bits for e in templates], *[sketches] * bool(sketches[0].start)
-        )
+        bits, sketches = [each.bits for each in templates], [each.sketch for each in templates]
+        if sketches[0].start:
+            return self.client.fetching(bits, sketches)
+        return self.client.fetching(bits)  # Without a sketch, the bits serve as one.
 
     def reaches(self, band: Band, template: bytes, reference: Reference, score: float) -> bool:
         scheme = self.schemes[band]

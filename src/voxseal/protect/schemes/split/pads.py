@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from numpy.typing import NDArray
 
 from voxseal.arrays import Integers
-from voxseal.binary.randomness import random_bytes
+from voxseal.binary.randomness import random_below
 from voxseal.errors import DamagedError, WrongKeyError
 from voxseal.protect.keys import KEY_BYTES, Key
 
@@ -121,8 +121,7 @@ def key_id(public_key: bytes) -> bytes:
 
 def pad(seed: bytes, start: int, length: int) -> Integers:
     """Numbers below `MODULUS`. Each is from 64 bits of key stream, so its bias is under 2^-48."""
-    words = np.frombuffer(random_bytes(seed, 8 * (start + length)), "<u8")
-    return np.asarray(words[start:] % MODULUS, np.int64)
+    return random_below(seed, length, MODULUS, skip=start)
 
 
 def _info(purpose: str) -> bytes:
