@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from voxseal.arrays import Floats
-from voxseal.audio.filterbank import FRAME, MEL_KNEE_HZ, frames_of, log_mel
+from voxseal.audio.filterbank import FRAME, MEL_KNEE_HZ, frame_sums, frames_of, log_mel
 from voxseal.audio.recording import RATE
 from voxseal.errors import SettingError
 
@@ -98,7 +98,7 @@ class FrontEnd:
 def log_energy(samples: Floats) -> Floats:
     """The log energy of each frame about its own mean. Shape (frames,)."""
     frames = frames_of(samples)
-    energy = np.vecdot(frames, frames) - np.square(np.einsum("ij->i", frames)) / FRAME
+    energy = np.vecdot(frames, frames) - np.square(frame_sums(samples)) / FRAME
     return np.asarray(np.log(np.maximum(energy, _POWER_FLOOR)))
 
 

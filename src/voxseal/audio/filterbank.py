@@ -1,6 +1,7 @@
 """One framing and mel filterbank for MFCCs and for neural models, as Kaldi defines them."""
 
 from functools import cache
+from math import gcd
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -22,15 +23,15 @@ Window = Literal["povey", "hamming"]
 FFT_SIZE = 512
 PREEMPHASIS = np.float32(0.97)
 _FLOOR = np.finfo(np.float32).eps
-_FRAMES_PER_BLOCK = 64  # Small enough to stay in the processor's cache.
-_BANDS_PER_GROUP = 16
+_FRAMES_PER_BLOCK = 240  # Small enough to stay in the processor's cache.
+_BANDS_PER_GROUP = 8
 
 
 class _Bands(NamedTuple):
-    """Neighbouring bands, and their weights for the real and imaginary parts of their bins."""
+    """Neighbouring bands, the bins that they cover, and weights of shape (bands, bins)."""
 
     bands: slice
-    parts: slice
+    bins: slice
     weights: Floats
 
 
@@ -39,6 +40,13 @@ def frames_of(samples: Floats) -> Floats:
     if len(samples) < FRAME:
         raise SpeechError(f"Features need at least {FRAME} samples, not {len(samples)}.")
     return sliding_window_view(samples, FRAME)[::HOP]
+
+
+def frame_sums(samples: Floats) -> Floats:
+    """The sum of each of `frames_of(samples)`, reading each sample once. Shape (frames,)."""
+    size = gcd(FRAME, HOP)
+    parts = np.einsum("ij->i", samples[: len(samples) // size * size].reshape(-1, size))
+    return np.convolve(parts, np.ones(FRAME // size, parts.dtype), "valid")[:: HOP // size]
 
 
 def log_mel(
@@ -66,28 +74,36 @@ def mel_energies(samples: Floats, *, bands: int) -> Floats:
 def _band_energies(samples: Floats, taper: Floats, weights: list[_Bands]) -> Floats:
     """Each frame's power spectrum times `_mel_weights`. Shape (frames, bands)."""
     frames = frames_of(samples)
-    emphasised = samples.copy()
-    emphasised[1:] -= PREEMPHASIS * samples[:-1]
-    emphasised_frames = frames_of(emphasised)
     # Pre-emphasis is linear, so each frame's mean can be taken out after it.
-    offsets = (1 - PREEMPHASIS) / FRAME * np.einsum("ij->i", frames)[:, None]
-    firsts = ((1 - PREEMPHASIS) * frames[:, 0] - offsets[:, 0]) * taper[0]
+    offsets = (1 - PREEMPHASIS) / FRAME * frame_sums(samples)
+    firsts = (1 - PREEMPHASIS) * frames[:, 0] - offsets
     energies = np.empty((len(frames), weights[-1].bands.stop), dtype=np.float32)
-    # Every step works in place on whole rows of these, since fresh memory is slow.
-    buffer = np.zeros((_FRAMES_PER_BLOCK, FFT_SIZE), dtype=np.float32)
-    spectra: Any = np.empty((_FRAMES_PER_BLOCK, FFT_SIZE // 2 + 1), dtype=np.complex64)
-    for start in range(0, len(frames), _FRAMES_PER_BLOCK):
-        rows = slice(start, start + _FRAMES_PER_BLOCK)
-        block = buffer[: len(frames[rows])]
-        block[:, :FRAME] = emphasised_frames[rows]
-        block -= offsets[rows]
-        block *= taper
-        block[:, 0] = firsts[rows]
-        # With its default scale of one, NumPy computes float32 input in slow double precision.
-        parts = np.fft.rfft(block, norm="forward", out=spectra[: len(block)]).view(np.float32)
-        np.square(parts, out=parts)
-        for group in weights:
-            np.matmul(parts[:, group.parts], group.weights, out=energies[rows, group.bands])
+    # Every step works in place on these, since fresh memory is slow.
+    most = min(len(frames), _FRAMES_PER_BLOCK)
+    emphasised = np.zeros((most - 1) * HOP + FRAME, dtype=np.float32)
+    emphasised_frames = frames_of(emphasised)
+    padded = np.zeros((most, FFT_SIZE), dtype=np.float32)
+    spectra: Any = np.empty((FFT_SIZE // 2 + 1, most), dtype=np.complex64)
+    halves = np.empty((energies.shape[1], 2 * most), dtype=np.float32)
+    with np.errstate():  # Leaving it restores the buffer size.
+        np.setbufsize(256)  # With room for a whole frame, NumPy would copy each one twice more.
+        for start in range(0, len(frames), most):
+            count = min(most, len(frames) - start)
+            rows, block = slice(start, start + count), padded[:count]
+            own = samples[start * HOP :][: len(emphasised)]
+            change = np.multiply(own[:-1], PREEMPHASIS, out=emphasised[1 : len(own)])
+            np.subtract(own[1:], change, out=change)
+            np.subtract(emphasised_frames[:count], offsets[rows, None], out=block[:, :FRAME])
+            block[:, 0] = firsts[rows]
+            block *= taper
+            # With its default scale of one, NumPy computes float32 input in slow double precision.
+            np.fft.rfft(block, norm="forward", out=spectra.T[:count])
+            # Real and imaginary parts stay apart until they are bands, of which there are fewer.
+            parts, sums = spectra.view(np.float32)[:, : 2 * count], halves[:, : 2 * count]
+            np.square(parts, out=parts)
+            for group in weights:
+                np.matmul(group.weights, parts[group.bins], out=sums[group.bands])
+            energies[rows] = (sums[:, ::2] + sums[:, 1::2]).T
     return energies
 
 
@@ -104,12 +120,12 @@ def _mel_weights(bands: int, low_hz: float, high_hz: float, knee_hz: float) -> l
     edges, width = np.linspace(
         np.log1p(low_hz / knee_hz), np.log1p(high_hz / knee_hz), bands + 2, retstep=True
     )
-    triangles = np.maximum(0, 1 - np.abs(bins[:, None] - edges[1:-1]) / width)
+    triangles = np.maximum(0, 1 - np.abs(bins - edges[1:-1, None]) / width)
     triangles *= FFT_SIZE**2  # This undoes the FFT's scale.
-    matrix, groups = np.repeat(triangles, 2, axis=0).astype(np.float32), []
+    groups = []
     for first in range(0, bands, _BANDS_PER_GROUP):
         own = slice(first, min(first + _BANDS_PER_GROUP, bands))
-        used = np.flatnonzero(matrix[:, own].any(axis=1))
-        parts = slice(used.min(initial=len(matrix)), used.max(initial=0) + 1)
-        groups.append(_Bands(own, parts, matrix[parts, own].copy()))
+        used = np.flatnonzero(triangles[own].any(axis=0))
+        covered = slice(used.min(initial=len(bins)), used.max(initial=0) + 1)
+        groups.append(_Bands(own, covered, triangles[own, covered].astype(np.float32)))
     return groups
