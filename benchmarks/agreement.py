@@ -1,69 +1,62 @@
-"""How closely the 8-bit copy of a network follows the plain graph, and what it does to errors.
+"""Whether a store decides the same with the 8-bit copy of a network as with the plain graph.
 
-python -m benchmarks.agreement [--seconds S] MODEL.onnx CORPUS...
+Usage: python -m benchmarks.agreement DATA MODEL.onnx [CORPUS...]
 """
 
-import argparse
 import sys
 from dataclasses import replace
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
 
-from voxseal.audio.recording import RATE
-from voxseal.evaluation.corpus.analysis import analyse_corpus
-from voxseal.evaluation.measuring.metrics import TradeOff
+from benchmarks.accuracy import CORPORA, Trials, middle, percent
+from voxseal.models.catalog import load_model
 from voxseal.models.network import load_network
 
-
-def scores(analysis):
-    """Cosines of genuine trials (cross-session, if there are any) and of impostor trials."""
-    probes = [row for row in analysis.probes if row[2] is not None]
-    voices = np.array([voice.vector for voice in analysis.voices.values()])
-    cosines = np.array([probe.vectors.mean(axis=0) for _, _, probe in probes]) @ voices.T
-    same = np.array([[speaker == name for name in analysis.voices] for speaker, _, _ in probes])
-    cross = np.array([cross for _, cross, _ in probes])
-    counted = cross if cross.any() else ~cross
-    return cosines[same & counted[:, None]], cosines[~same]
+PROBES = {"whole": lambda audio: audio, "2 s": middle}
 
 
-def pieces(analysis):
-    analysed = [*analysis.voices.values(), *(probe for _, _, probe in analysis.probes if probe)]
-    return np.concatenate([item.vectors for item in analysed])
+def decisions(trials, voices, probes):
+    """Whether each probe is accepted as each speaker. Shape (stores, probes, speakers)."""
+    heard = [at for at, probe in enumerate(probes) if probe]
+    stores = []
+    for store, _ in trials.stores(voices, None, 10):
+        stores.append(np.zeros((len(probes), len(trials.speakers)), dtype=bool))
+        for row, results in zip(heard, store.verify_all(probes[at] for at in heard), strict=True):
+            stores[-1][row] = [bool(results.get(user)) for user in trials.speakers]
+    return np.array(stores)
 
 
-def shortened(model, seconds):
-    """`model`, hearing only the start of each piece."""
-    embed, length = model.extractor.embed, round(seconds * RATE)
-    return replace(model, extractor=SimpleNamespace(embed=lambda speech: embed(speech[:length])))
+def rows(models, folder):
+    plain, copy = (Trials(model, folder) for model in models)
+    voices = [each.voices(both_bands=False) for each in (plain, copy)]
+    both_bands = any(voice and voice.band for voice in voices[0].values())
+    genuine = plain.truth[:, None] == plain.speakers
+    counted = genuine & plain.counted[:, None]
+    for label, change in PROBES.items():
+        probes = [each.probes(change, both_bands=both_bands) for each in (plain, copy)]
+        # The last is a store that was filled before the copy was in use.
+        pairs = (voices[0], probes[0]), (voices[1], probes[1]), (voices[0], probes[1])
+        first, *others = outcomes = [decisions(plain, *pair) for pair in pairs]
+        same = " / ".join(percent(each == first, 2) for each in others)
+        rejected = " / ".join(percent(~each[:, counted], 2) for each in outcomes)
+        accepted = " / ".join(percent(each[:, ~genuine], 3) for each in outcomes)
+        yield f"| `{folder.name}`, {label} | {same} | {rejected} | {accepted} |"
 
 
-def main(model, corpora, seconds):
-    models = {name: load_network(model, name=name, form=name) for name in ("plain", "int8")}
-    if models["int8"].form != "int8":
-        sys.exit(f"{model} has no 8-bit copy on this machine.")
-    if seconds:
-        models = {name: shortened(each, seconds) for name, each in models.items()}
-    for corpus in corpora:
-        analyses = {name: analyse_corpus(each, corpus) for name, each in models.items()}
-        cosines = np.einsum("ij,ij->i", *map(pieces, analyses.values()))
-        print(
-            f"{corpus}: {len(cosines)} pieces, cosine {cosines.mean():.4f} on average, "
-            f"{cosines.min():.4f} at least, under 0.995 for {np.sum(cosines < 0.995)}"
-        )
-        for name, analysis in analyses.items():
-            genuine, impostor = scores(analysis)
-            errors = TradeOff.from_scores(genuine, impostor)
-            (eer,), (fnmr,) = errors.eer(), errors.fnmr_at(0.001)
-            print(
-                f"  {name}: EER {eer:.2%}, FNMR {fnmr:.2%} at 0.1% FMR, "
-                f"which is at a cosine of {np.quantile(impostor, 0.999):.3f}"
-            )
+def main(data, path, *corpora):
+    calibration = load_model(path).prior
+    models = [
+        replace(load_network(path, name=path, form=form), prior=calibration)
+        for form in ("plain", "int8")
+    ]
+    if models[1].form != "int8":
+        sys.exit(f"{path} has no 8-bit copy on this machine.")
+    print("| Probes | The same decision, % | FNMR, % | FMR, % |\n|---|---|---|---|")
+    for corpus in corpora or CORPORA:
+        for row in rows(models, Path(data) / "speech" / corpus):
+            print(row, flush=True)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("model")
-    parser.add_argument("corpora", nargs="+")
-    parser.add_argument("--seconds", type=float, help="cut each piece to this length")
-    main(**vars(parser.parse_args()))
+    main(*sys.argv[1:])

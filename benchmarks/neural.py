@@ -7,27 +7,21 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 import soundfile
 
+from benchmarks.mixtures import Speakers
 from benchmarks.timing import Row, side_by_side
 from voxseal import Audio, Key, VoiceStore
 from voxseal.audio.decode import decode
 from voxseal.audio.recording import RATE
 from voxseal.audio.runtime import runtime
-from voxseal.evaluation.corpus import read_corpus
-from voxseal.models.network import load_network
 
 PEER = "sherpa-onnx"
-FORMS = ["float", "int8"]
 LOADS = [(1, 1, "1 thread"), (2, 1, "2 threads"), (1, 2, "2 callers")]
-
-# All of a 20 s clip is embedded. Of a much longer one voxseal takes only parts, which would
-# flatter it.
-CLIPS_OF_SECONDS = {2: 6, 4: 4, 20: 2}
+CLIPS_OF_SECONDS = {2: 6, 4: 6, 20: 4}
 
 PEER_SCRIPT = """
 import sys, wave
@@ -47,38 +41,44 @@ sys.exit(int(vector @ np.load(reference) / np.linalg.norm(vector) < 0.5))
 
 def run(data: Path) -> Iterator[Row]:
     runtime()  # Its switch for telemetry also holds for the peer's copy of onnxruntime.
-    model = data / "models/campplus.onnx"
-    clips = read_corpus(data / "speech/read-test").clips
-    enrolment = [c.path for c in clips if (c.speaker, c.role) == (clips[0].speaker, "enroll")]
-    # One clip of each speaker, with its pauses, so that they are in their natural share.
-    sounds = [decode(c.path).samples[0] for c in {c.speaker: c for c in clips}.values()]
+    model, corpus = data / "models/campplus.onnx", Speakers(data / "speech/read-test")
+    # With their pauses, so that those are in their natural share.
+    sounds = [
+        [decode(path).samples[0] for path in corpus.enrolment[name]] for name in corpus.names[:7]
+    ]
     with tempfile.TemporaryDirectory() as name:
         folder, key = Path(name), Key.generate()
         key.save(folder / "key")
+        enrolment = corpus.enrolment[corpus.names[0]]
         with VoiceStore.create(folder / "store", key=key, model=model) as store:
             store.enroll("alice", enrolment[1:])
         peers = {threads: peer_embedder(model, threads) for threads in (1, 2)}
-        reference = peers[1](decode(enrolment[1]).samples[0])
-        for form, (threads, callers, label) in product(FORMS, LOADS):
-            network = load_network(model, name="campplus", form=form)
+        reference = peers[1](sounds[0][1])
+        for threads, callers, label in LOADS:
             with (
-                VoiceStore.open(folder / "store", key=key, model=network, threads=threads) as store,
+                VoiceStore.open(folder / "store", key=key, threads=threads) as store,
                 ThreadPoolExecutor(callers) as pool,
             ):
                 jobs = partial(_verify, store), partial(_compare, peers[threads], reference)
                 for seconds, count in CLIPS_OF_SECONDS.items():
-                    probes = np.concatenate(sounds)[: count * seconds * RATE].reshape(count, -1)
-                    times = side_by_side(*(partial(_each, pool, j, probes) for j in jobs), rounds=5)
+                    probes = [np.concatenate(own)[: seconds * RATE] for own in sounds[:count]]
+                    times = side_by_side(*(partial(_each, pool, j, probes) for j in jobs))
                     ours, theirs = (time / count for time in times)
-                    yield Row(
-                        f"verify {seconds} s of samples, {label}",
-                        ours,
-                        PEER,
-                        theirs,
-                        2,
-                        network.form,
-                    )
+                    work = f"verify {seconds} s of samples, {label}"
+                    yield Row(work, ours, PEER, theirs, 2, store.model.form)
+                if callers == 1:
+                    yield _enrolment(store, peers[threads], sounds[-1], label)
         yield _cold(folder, model, reference, enrolment[0])
+
+
+def _enrolment(store, embed, clips, label):
+    ours, theirs = side_by_side(
+        lambda: store.enroll("bob", [Audio(clip, RATE) for clip in clips], replace=True),
+        lambda: [embed(clip) for clip in clips],
+        rounds=5,
+    )
+    work = f"enroll {len(clips)} clips of 4 s in every band, {label}"
+    return Row(work, ours, f"{PEER}, embedding them once", theirs, 1.2)
 
 
 def peer_embedder(model, threads):
@@ -122,4 +122,4 @@ def _cold(folder, model, reference, clip):
     ]
     start = partial(subprocess.run, env=env, check=True, capture_output=True)
     ours, theirs = side_by_side(*(partial(start, command) for command in commands), rounds=5)
-    return Row("voxseal verify from a cold process, 4 s", ours, f"a {PEER} script", theirs, 1)
+    return Row("voxseal verify from a cold process, 4 s", ours, f"a {PEER} script", theirs, 1.5)

@@ -1,8 +1,8 @@
 """How work is spread over cores.
 
 Each step of the arithmetic runs on one thread, and parallelism comes from taking several
-recordings at once. That keeps results independent of the core count, lets `threads=` cap the
-whole load, and leaves no native thread pool to break after `fork`.
+recordings at once. That keeps results independent of the core count, and lets `threads=` cap the
+whole load. Only where there is a single item may a step take a second core: see `has_spare_core`.
 """
 
 import operator
@@ -137,12 +137,21 @@ def map_all(
     progress: Progress | None = None,
 ) -> list[Result]:
     """All of `parallel_map`. A single item is worked on by the calling thread."""
-    results = []
-    for result in parallel_map(function, items, threads=threads if len(items) > 1 else 1):
-        results.append(result)
-        if progress:
-            progress(len(results), len(items))
+    results, alone = [], len(items) == 1
+    _this_thread.is_alone = alone and thread_count(threads) > 1
+    try:
+        for result in parallel_map(function, items, threads=1 if alone else threads):
+            results.append(result)
+            if progress:
+                progress(len(results), len(items))
+    finally:
+        _this_thread.is_alone = False
     return results
+
+
+def has_spare_core() -> bool:
+    """Whether this thread is on the only item of a `map_all` that may use more threads."""
+    return getattr(_this_thread, "is_alone", False) and not hasattr(_this_thread, "is_worker")
 
 
 def stage(progress: Progress | None, index: int, count: int) -> Progress | None:

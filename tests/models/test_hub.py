@@ -15,11 +15,13 @@ from huggingface_hub import constants
 from typer.testing import CliRunner
 
 from tests.command import voxseal
+from tests.networks import small_camplus
+from voxseal.audio.runtime import runtime_version
 from voxseal.cli.app import build_app
 from voxseal.errors import FileError, ModelError
 from voxseal.models import hub
 
-CONTENT = bytes(range(256)) * 1_000
+CONTENT = small_camplus().SerializeToString()
 PINNED = replace(hub.CAMPPLUS, size=len(CONTENT), sha256=hashlib.sha256(CONTENT).hexdigest())
 REMEDIES = r"--model PATH.*--model gmm"
 
@@ -262,14 +264,18 @@ def test_a_damaged_download_is_replaced():
     assert hub.fetch_campplus().read_bytes() == CONTENT
 
 
-def test_the_command_saves_a_copy(server, tmp_path):
+def test_the_command_saves_a_copy_and_prepares_it(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("VOXSEAL_NETWORK", "int8")
+
     def fetch(*options):
         result = CliRunner().invoke(build_app("fetch-model"), ["fetch-model", "--json", *options])
         return json.loads(result.stdout)["path"]
 
     out = tmp_path / "image/campplus.onnx"
     assert fetch("--out", str(out)) == str(out)
-    assert (out.read_bytes(), hub.models_folder().exists()) == (CONTENT, False)
+    assert out.read_bytes() == CONTENT
+    prepared = [".int8"] if runtime_version() >= (1, 29) else []
+    assert [path.suffix for path in hub.models_folder().glob("*")] == prepared
     assert list(out.parent.iterdir()) == [out]
     assert fetch() == str(hub.campplus_path(download=False))
     server.faults["HEAD"] = [403] * 100

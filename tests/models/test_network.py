@@ -102,7 +102,7 @@ def test_a_model_cannot_name_other_files(tmp_path, monkeypatch, plain):
     onnx.save(model, "m.onnx", save_as_external_data=True, location="weights", size_threshold=0)
     assert (tmp_path / "weights").stat().st_size
     with pytest.raises(ModelError, match="external data"):
-        load_network("m.onnx", name="m", form="plain" if plain else "float")
+        load_network("m.onnx", name="m", form="plain" if plain else "int8")
 
 
 @pytest.mark.parametrize("place", ["attribute", "branch", "function", "sparse"])
@@ -149,7 +149,7 @@ def test_pooling_divides_by_the_frames_that_are_there(tmp_path, frames, changes,
 
 def test_a_misspelt_choice_of_path_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("VOXSEAL_NETWORK", "half")
-    with pytest.raises(SettingError, match="float, int8, plain, not 'half'"):
+    with pytest.raises(SettingError, match="int8, plain, float, not 'half'"):
         load_network(saved(spread_network(), tmp_path / "m"), name="m")
 
 

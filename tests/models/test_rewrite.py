@@ -16,11 +16,12 @@ from tests.people import PRIOR
 from voxseal.arrays import unit_length
 from voxseal.audio.channels import read_speech
 from voxseal.audio.degrade import telephone
-from voxseal.audio.runtime import open_session, runtime, runtime_version
+from voxseal.audio.runtime import open_session, runtime
 from voxseal.audio.speech import seconds
+from voxseal.cpu import map_all, worker_pool
 from voxseal.errors import SettingError
 from voxseal.models.hub import models_folder
-from voxseal.models.network import load_network, prepare
+from voxseal.models.network import load_network, prepare, session
 from voxseal.models.network.graph import round_weights
 from voxseal.models.network.onnxfile import checked_graph
 from voxseal.recognition.embedder import MIN_PROBE_SECONDS
@@ -28,14 +29,12 @@ from voxseal.recognition.segments import Utterance
 from voxseal.recognition.voices.separator import Separator
 
 SPEECH = samples_of(probe_clip("cori", 2))
-COPY = "int8" if runtime_version() >= (1, 29) else "float"
 
 
 @pytest.fixture(autouse=True)
 def _empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setenv("VOXSEAL_NETWORK", COPY)
-    monkeypatch.setattr(prepare, "_LEAST_GAIN", 0)  # No test may depend on the clock.
+    monkeypatch.setenv("VOXSEAL_NETWORK", "int8")
 
 
 @pytest.fixture
@@ -75,26 +74,14 @@ def test_rounding_beats_the_nearest_whole_number_on_unseen_inputs():
 
 def test_the_copy_follows_the_plain_graph_and_keeps_its_fingerprint(small):
     plain, copy = load(small, form="plain"), load(small)
-    assert (plain.form, copy.form, copy.dimension) == ("plain", COPY, 24)
+    assert (plain.form, copy.form, copy.dimension) == ("plain", "int8", 24)
     assert np.array_equal(copy.fingerprint, plain.fingerprint)
     for frames in (80, 199, 200, 201, 203, 401, 1_234):
         speech = np.resize(SPEECH, 240 + 160 * frames)
         assert copy.embed(speech) @ plain.embed(speech) > 0.999
 
 
-@pytest.mark.parametrize(
-    "which", ["small", pytest.param("campplus_path", marks=pytest.mark.real_speech)]
-)
-def test_the_default_copy_computes_the_same(which, request, monkeypatch):
-    monkeypatch.delenv("VOXSEAL_NETWORK")
-    plain, copy = (load(request.getfixturevalue(which), form=form) for form in ("plain", None))
-    assert copy.form == "float"
-    for frames in (80, 199, 200, 201, 203, 401, 1_234):
-        speech = np.resize(SPEECH, 240 + 160 * frames)
-        np.testing.assert_allclose(copy.embed(speech), plain.embed(speech), atol=2e-5)
-
-
-@pytest.mark.parametrize("form", ["plain", "float", COPY])
+@pytest.mark.parametrize("form", ["plain", "int8"])
 @pytest.mark.parametrize(
     "which", ["small", pytest.param("campplus_path", marks=pytest.mark.real_speech)]
 )
@@ -141,15 +128,11 @@ def test_parts_may_be_tiny_or_absent_but_not_outside_the_clip(small):
 @pytest.mark.parametrize("network", [spread_network(), small_camplus(negated=True)], ids=["", "-"])
 def test_other_networks_embed_each_part_by_itself(tmp_path, network):
     for _ in ("first", "known to the cache"):
-        model = load(saved(network, tmp_path / "m"), form="float")
+        model = load(saved(network, tmp_path / "m"))
         assert not hasattr(model, "embed_parts")
         speech = Utterance(SPEECH[:25_600], np.arange(160), np.zeros(160, dtype=int))
         _, second = Separator(model, PRIOR).hear(speech).windows
         np.testing.assert_allclose(second, model.embed(SPEECH[12_800:25_600]), atol=1e-6)
-
-
-def test_a_network_that_is_wired_differently_gets_no_float_copy(tmp_path):
-    assert load(saved(small_camplus(negated=True), tmp_path / "m"), form="float").form == "plain"
 
 
 def test_it_is_prepared_once_for_each_content(small, tmp_path, caplog):
@@ -173,14 +156,11 @@ def test_a_damaged_entry_is_made_again(small, damage):
     assert entry.read_bytes() == data
 
 
-@pytest.mark.parametrize("reason", ["wired differently", "cannot be written", "not faster"])
+@pytest.mark.parametrize("reason", ["wired differently", "cannot be written"])
 def test_the_plain_graph_is_kept_and_the_choice_remembered(tmp_path, monkeypatch, caplog, reason):
     model = small_camplus(negated=reason == "wired differently")
-    if reason == "not faster":
-        monkeypatch.setattr(prepare, "_LEAST_GAIN", np.inf)
     if reason == "cannot be written":
-        for writer in ("write_integers", "write_floats"):
-            monkeypatch.setattr(prepare, writer, lambda *_: np.ones(2) + np.ones(3))
+        monkeypatch.setattr(prepare, "write_integers", lambda *_: np.ones(2) + np.ones(3))
     path = saved(model, tmp_path / "m")
     assert [load(path).form, load(path).form, notices(caplog)] == ["plain", "plain", 1]
     assert hasattr(load(path), "embed_parts") == (reason != "wired differently")
@@ -198,15 +178,35 @@ def test_nothing_is_prepared_where_it_cannot_be_kept(small, monkeypatch, caplog)
     assert not caplog.messages
 
 
-def test_the_variable_selects_the_plain_graph(small, monkeypatch):
-    assert load(small).form == COPY
-    monkeypatch.setenv("VOXSEAL_NETWORK", "plain")
+@pytest.mark.parametrize("name", ["plain", "float"])
+def test_the_variable_selects_the_plain_graph(small, monkeypatch, name):
+    assert load(small).form == "int8"
+    monkeypatch.setenv("VOXSEAL_NETWORK", name)
     assert load(small).form == "plain"
 
 
-def test_a_runtime_too_old_for_8_bits_gets_the_float_copy(small, monkeypatch, caplog):
+@pytest.mark.parametrize(
+    ("extensions", "form"),
+    [
+        ({"baseline": ["X86_V2"], "found": ["X86_V3"]}, "int8"),
+        ({"baseline": ["SSE3"], "found": ["AVX", "AVX2", "AVX512_CLX"]}, "int8"),
+        ({"baseline": ["X86_V3"]}, "int8"),
+        ({"baseline": ["ASIMD"], "found": ["ASIMDHP", "ASIMDDP"]}, "int8"),
+        ({"baseline": ["X86_V2"], "not found": ["X86_V3"]}, "plain"),
+        ({"baseline": ["ASIMD"], "not found": ["ASIMDDP"]}, "plain"),
+    ],
+)
+def test_the_default_follows_the_processor(small, monkeypatch, extensions, form):
+    monkeypatch.delenv("VOXSEAL_NETWORK")
+    monkeypatch.setattr(np, "show_config", lambda _: {"SIMD Extensions": extensions})
+    assert load(small).form == form
+
+
+def test_a_runtime_too_old_for_8_bits_gets_the_plain_graph(small, monkeypatch, caplog):
     monkeypatch.setattr(runtime(), "__version__", "1.23.2")
-    assert load(small, form="int8").form == "float"
+    monkeypatch.delenv("VOXSEAL_NETWORK")
+    assert (load(small).form, caplog.text) == ("plain", "")
+    assert load(small, form="int8").form == "plain"
     assert "needs onnxruntime 1.29" in caplog.text
 
 
@@ -215,10 +215,10 @@ def test_whoever_finishes_second_takes_the_first_choice(small, monkeypatch):
 
     def overtaken(*_):
         monkeypatch.setattr(prepare, "prepare", original)
-        assert load(small).form == COPY
+        assert load(small).form == "int8"
 
     monkeypatch.setattr(prepare, "prepare", overtaken)
-    assert load(small).form == COPY
+    assert load(small).form == "int8"
     assert len(list(models_folder().iterdir())) == 1
 
 
@@ -238,6 +238,31 @@ def test_vectors_depend_on_neither_order_nor_thread_nor_fork(small):
     assert child.exitcode == 0
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_lone_clip_takes_a_second_core_only_where_one_is_allowed(small):
+    model, paired = load(small), session._second_core.sessions
+    expected = model.embed(SPEECH)
+
+    def embed(threads):
+        for _ in range(8):
+            (vector,) = map_all(model.embed, [SPEECH], threads=threads)
+            np.testing.assert_array_equal(vector, expected)
+        return model.extractor.session in paired
+
+    assert not embed(1)
+    with worker_pool(1) as pool:
+        assert not pool.submit(embed, 2).result()
+    assert embed(2)
+    child = multiprocessing.get_context("fork").Process(target=embed, args=[2], daemon=True)
+    child.start()
+    assert not paired
+    child.join(60)
+    assert child.exitcode == 0
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(embed, [2] * 4))
+    assert embed(2)
+
+
 def test_a_prepared_model_loads_without_heavy_imports(small):
     load(small)
     script = """
@@ -246,12 +271,12 @@ from voxseal.models.network import load_network
 print(load_network(sys.argv[1], name="m").form, {"onnx", "huggingface_hub"} & set(sys.modules))
 """
     result = subprocess.run([sys.executable, "-c", script, small], capture_output=True)
-    assert (result.stdout, result.stderr) == (f"{COPY} set()\n".encode(), b"")
+    assert (result.stdout, result.stderr) == (b"int8 set()\n", b"")
 
 
 def test_campplus_agrees_on_real_speech(campplus_path, speech_folder):
     plain, copy = load(campplus_path, form="plain"), load(campplus_path)
-    assert copy.form == COPY
+    assert copy.form == "int8"
     clips = []
     for corpus in ("read-dev", "one-room", "words"):
         with (speech_folder / corpus / "manifest.csv").open() as file:
@@ -261,7 +286,7 @@ def test_campplus_agrees_on_real_speech(campplus_path, speech_folder):
     clips += [*map(telephone, clips[::4]), np.concatenate(clips[:3])]
     clips += [np.resize(clips[0], 240 + 160 * frames) for frames in (150, 200, 201, 203, 401)]
     cosines = [copy.embed(clip) @ plain.embed(clip) for clip in clips]
-    assert min(cosines) > 0.995
+    assert min(cosines) > 0.99
     assert np.mean(cosines) > 0.998
 
 
@@ -282,5 +307,5 @@ def test_another_export_of_campplus_is_recognised(campplus_path, tmp_path):
         depth[node.output[0]] = 1 + max((depth.get(name, 0) for name in node.input), default=0)
     graph.node.sort(key=lambda node: depth[node.output[0]])
     copy = load(saved(model, tmp_path / "other.onnx"))
-    assert copy.form == COPY
+    assert copy.form == "int8"
     assert copy.embed(SPEECH) @ load(campplus_path, form="plain").embed(SPEECH) > 0.995

@@ -19,11 +19,12 @@ def runtime_version() -> tuple[int, ...]:
     return tuple(map(int, runtime().__version__.split(".")[:2]))
 
 
-def open_session(model: bytes, *, optimise: bool = True) -> Any:
-    """Load an ONNX graph to run on whichever threads call it. It has no threads of its own."""
+def open_session(model: bytes, *, optimise: bool = True, threads: int = 1) -> Any:
+    """Load an ONNX graph to run on whichever thread calls it, and `threads` - 1 of its own."""
     onnxruntime = runtime()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.log_severity_level = 4
     options.enable_mem_pattern = False  # It would keep a plan for every length of input.
     options.add_session_config_entry("session.load_model_format", "ONNX")

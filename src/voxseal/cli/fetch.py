@@ -24,9 +24,10 @@ def fetch_model_command(
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Download the default model, campplus, for use without a network."""
+    """Download the default model, campplus, and prepare it for use without a network."""
     from voxseal.liveness.download import fetch_word_model
     from voxseal.models.hub import CAMPPLUS, fetch_campplus
+    from voxseal.models.network import load_network
 
     if words:
         with progress_bar("Downloading the word model") as progress:
@@ -35,6 +36,7 @@ def fetch_model_command(
         return
     with progress_bar("Downloading campplus") as progress:
         path = fetch_campplus(out, overwrite=force, progress=progress)
+    load_network(path, name="campplus")  # This makes its 8-bit copy.
     say_result(
         {"path": str(path), "sha256": CAMPPLUS.sha256}, f"campplus is at {path}", as_json=as_json
     )

@@ -23,7 +23,6 @@ from voxseal.recognition.voices.separator import Separator
 MOST_SPEAKERS = 20
 """That can be asked for. More may be found."""
 
-_QUICK_FROM_SECONDS = 60  # Below this, loading the 8-bit copy costs more than it saves.
 _KEPT_HOPS = 6000
 _EDGE_HOPS = 20
 _SURVEY_PERCENT = 15
@@ -97,8 +96,6 @@ def find_turns(
     ):
         raise SettingError(f"speakers must be 1 to {MOST_SPEAKERS}, not {shown(speakers)}.")
     recording = audio if isinstance(audio, LongRecording) else LongRecording(audio)
-    if recording.seconds > _QUICK_FROM_SECONDS:
-        separator = separator.quick()
     report = _Percent(progress)
     duration, blocks = speech_blocks(
         recording, channel, lambda at: report(_SURVEY_PERCENT * at / max(recording.seconds, 1))

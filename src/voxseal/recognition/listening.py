@@ -65,7 +65,7 @@ class Listener:
             int(rate),
             None if encoding is None else encoding_named(encoding),
         )
-        self._separator, self._namer = separator.quick(), namer
+        self._separator, self._namer = separator, namer
         self._channels: dict[int, tuple[LiveChannel, Tracker]] | None = {}
         self._speakers: dict[TrackedVoice, _Speaker] = {}
         self._labels = 0

@@ -1,21 +1,18 @@
 """Neural speaker models: the ONNX exports of 3D-Speaker and WeSpeaker.
 
-`prepare` writes CAM++ again as a faster copy, exact or in 8-bit integers. Its outcome is kept, so
-that it is paid for once and every process agrees.
+`prepare` writes CAM++ again in 8-bit integers. Its outcome is kept, so that it is paid for once
+and every process agrees.
 """
 
 import hashlib
 import json
 import logging
 import os
-import platform
 import stat
-import threading
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
@@ -26,19 +23,20 @@ from voxseal.arrays import Floats
 from voxseal.audio.runtime import runtime, runtime_version
 from voxseal.errors import FileError, ModelError, SettingError
 from voxseal.files import PathLike, atomic_write
-from voxseal.models.base import fingerprint_of, reference_signal, same_fingerprint
+from voxseal.models.base import fingerprint_of, reference_signal
 from voxseal.models.calibration import Calibration
 from voxseal.models.hub import models_folder
 from voxseal.models.network.extractor import Extractor
 
-_FORMS = ("float", "int8", "plain")
+_FORMS = ("int8", "plain", "float")
+# Instructions that multiply bytes faster than floats, in NumPy's names. X86_V3 includes AVX2.
+_BYTE_INSTRUCTIONS = {"AVX2", "X86_V3", "ASIMDDP"}
 _SAME_VECTOR_COSINE = 0.99999
 _MAX_BYTES = 2**31  # Protocol Buffers cannot hold more.
 _RECENT_RUNTIME = (1, 29)  # Earlier versions pool wrongly, and have no Max or Min of bytes.
-_RECIPE = 2  # Raise it whenever this package would prepare something different.
+_RECIPE = 3  # Raise it whenever this package would prepare something different.
 
 _log = logging.getLogger(__name__)
-_quick_lock = threading.Lock()  # Or streams that start together would each make the copy.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,8 +49,6 @@ class NetworkModel:
     extractor: Extractor = field(repr=False)
     form: str = "plain"
     prior: Calibration | None = None
-    path: Path | None = None
-    """Where a copy was made from."""
 
     def embed(self, speech: Floats) -> Floats:
         with self._naming_failures():
@@ -68,14 +64,6 @@ class NetworkModel:
 
 class CamPlusModel(NetworkModel):
     """CAM++ pools last, so one pass gives a vector for any stretch of a clip."""
-
-    def quick(self) -> NetworkModel:
-        """Its 8-bit copy, for work that needs no exact vector, or else itself."""
-        if self.form != "float" or not self.path or runtime_version() < _RECENT_RUNTIME:
-            return self
-        with _quick_lock:
-            copy = _quick_copy(self.path)
-        return copy if copy and same_fingerprint(copy.fingerprint, self.fingerprint) else self
 
     def embed_parts(self, samples: Floats, parts: Sequence[tuple[int, int]]) -> Floats:
         """See `SpeakerModel`. Each vector is coloured a little by the rest of the clip."""
@@ -93,22 +81,23 @@ class Prepared(NamedTuple):
 
 
 def load_network(path: PathLike, *, name: str, form: str | None = None) -> NetworkModel:
-    """Load an ONNX file, or a copy of it in another `form` if that agrees with it and is faster.
+    """Load an ONNX file, or its 8-bit copy if it has one.
 
-    `form` is `float`, `int8`, or `plain` for no copy. By default it follows VOXSEAL_NETWORK.
+    `form` is `int8` for the copy, and `plain` or `float` for the file's own graph. By default it
+    follows VOXSEAL_NETWORK, and without that the processor's features.
     """
-    form = form or os.environ.get("VOXSEAL_NETWORK") or "float"
+    form = form or os.environ.get("VOXSEAL_NETWORK") or default_form()
     if form not in _FORMS:
         raise SettingError(f"VOXSEAL_NETWORK must be one of {', '.join(_FORMS)}, not {form!r}.")
     if form == "int8" and runtime_version() < _RECENT_RUNTIME:
-        _log.warning("The int8 copy needs onnxruntime %d.%d, so float is used.", *_RECENT_RUNTIME)
-        form = "float"
+        _log.warning("The int8 copy needs onnxruntime %d.%d, so plain is used.", *_RECENT_RUNTIME)
+        form = "plain"
     with _model_file(Path(path)) as file:
         digest = hashlib.file_digest(file, "sha256").digest()
-        place = None if form == "plain" else _cache_path(digest, form)
+        place = _cache_path(digest) if form == "int8" else None
         prepared = _read_prepared(place) if place else None
         if prepared and prepared.copy:
-            return _copied_model(prepared, name, form, path)
+            return _copied_model(prepared, name)
         file.seek(0)
         graph = file.read()
         # Hashed again, since what was prepared is for other bytes if the file has just changed.
@@ -121,8 +110,16 @@ def load_network(path: PathLike, *, name: str, form: str | None = None) -> Netwo
             graph = checked_graph(graph)
         model = _plain_model(graph, name)
         if place and not prepared and unchanged:
-            prepared = _prepare_once(place, graph, model, form)
-        return _copied_model(prepared, name, form, path) if prepared and prepared.copy else model
+            prepared = _prepare_once(place, graph, model)
+        return _copied_model(prepared, name) if prepared and prepared.copy else model
+
+
+def default_form() -> str:
+    """`int8` if this processor and runtime are fast on bytes, and otherwise `plain`."""
+    extensions = np.show_config("dicts")["SIMD Extensions"]
+    present = {*extensions.get("baseline", ()), *extensions.get("found", ())}
+    suits = present & _BYTE_INSTRUCTIONS and runtime_version() >= _RECENT_RUNTIME
+    return "int8" if suits else "plain"
 
 
 @contextmanager
@@ -155,45 +152,36 @@ def _plain_model(data: bytes, name: str) -> NetworkModel:
     )
 
 
-def _copied_model(prepared: Prepared, name: str, form: str, path: PathLike) -> NetworkModel:
+def _copied_model(prepared: Prepared, name: str) -> NetworkModel:
     return CamPlusModel(
         name=name,
         dimension=prepared.dimension,
         fingerprint=prepared.fingerprint,
-        extractor=Extractor.open(prepared.copy, optimise=form == "float"),
-        form=form,
-        path=Path(path).absolute(),
+        extractor=Extractor.open(prepared.copy, is_copy=True),
+        form="int8",
     )
 
 
-@lru_cache(maxsize=2)
-def _quick_copy(path: Path) -> NetworkModel | None:
-    with suppress(ModelError):  # The file has gone since it was loaded.
-        if (copy := load_network(path, name=str(path), form="int8")).form == "int8":
-            return copy
-    return None
-
-
-def _cache_path(model_digest: bytes, form: str) -> Path | None:
-    """The place for a file's contents, this runtime and this kind of processor, if there is one."""
-    processor = platform.machine(), np.show_config("dicts").get("SIMD Extensions")
-    setting = repr((_RECIPE, runtime().__version__, processor)).encode()
+def _cache_path(model_digest: bytes) -> Path | None:
+    """The place for a file's contents and this runtime, if there is one."""
+    setting = repr((_RECIPE, runtime().__version__)).encode()
     with suppress(FileError):  # The user has no cache folder.
-        return models_folder() / f"{hashlib.sha256(model_digest + setting).hexdigest()[:32]}.{form}"
+        return models_folder() / f"{hashlib.sha256(model_digest + setting).hexdigest()[:32]}.int8"
     return None
 
 
 def _read_prepared(path: Path) -> Prepared | None:
     """The file is a CRC-32, a line of JSON and the copy. None if it is unreadable or damaged."""
     with suppress(OSError), path.open("rb") as file:
-        checksum, line, copy = file.read(4), file.readline(), file.read()
+        checksum, line = file.read(4), file.readline()
+        copy = file.read(path.stat().st_size)  # With a size, it is read in one piece.
         if checksum == _checksum(line, copy):
             dimension, fingerprint, has_parts = json.loads(line)
             return Prepared(dimension, np.array(fingerprint, dtype=np.float32), has_parts, copy)
     return None
 
 
-def _prepare_once(path: Path, graph: bytes, model: NetworkModel, form: str) -> Prepared | None:
+def _prepare_once(path: Path, graph: bytes, model: NetworkModel) -> Prepared | None:
     """Another process may be first, and then wins. Where nothing can be kept, nothing is made."""
     with suppress(FileError, OSError):
         if path.exists() and _read_prepared(path) is None:
@@ -201,7 +189,7 @@ def _prepare_once(path: Path, graph: bytes, model: NetworkModel, form: str) -> P
         with atomic_write(path) as file:
             from voxseal.models.network.prepare import prepare
 
-            copy = prepare(graph, model.extractor, form) or b""
+            copy = prepare(graph, model.extractor) or b""
             facts = [model.dimension, model.fingerprint.tolist(), isinstance(model, CamPlusModel)]
             line = json.dumps(facts).encode() + b"\n"
             file.writelines([_checksum(line, copy), line, copy])

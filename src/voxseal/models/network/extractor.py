@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
-from voxseal.arrays import Floats, unit_length
+from voxseal.arrays import Floats, Integers, unit_length
 from voxseal.audio.energy import HOP
 from voxseal.audio.filterbank import FRAME, Window, log_mel
 from voxseal.audio.recording import RATE
 from voxseal.audio.runtime import open_session
 from voxseal.errors import ModelError, SettingError
+from voxseal.models.network.session import TwoCoreSession
 
 POOLING_OUTPUTS = ("voxseal.frames", "voxseal.last_layer")
 """What is added to a CAM++ graph: the tensor that it pools, with shape (1, frames, channels), and
@@ -35,24 +37,25 @@ class Extractor:
     session: Any
     family: str
     source: str
-    result: str
+    result: str | None
+    """None for the 8-bit copy, which ends before the pooling."""
 
     @classmethod
-    def open(cls, data: bytes, *, optimise: bool = True) -> Self:
+    def open(cls, data: bytes, *, is_copy: bool = False) -> Self:
         """Load a graph. A `ModelError` says what is wrong with it, as a clause."""
         try:
-            session = open_session(data, optimise=optimise)
+            session = TwoCoreSession(data) if is_copy else open_session(data)
         except Exception as error:  # onnxruntime's errors have no other base in common.
             raise ModelError(f"onnxruntime cannot load it ({_reason(error)})") from error
         inputs = session.get_inputs()
         if len(inputs) != 1 or not _takes_filterbanks(inputs[0].shape):
             found = ", ".join(f"{item.name} {item.shape}" for item in inputs) or "nothing"
             raise ModelError(f"it must take one input [batch, frames, {_BANDS}], not {found}")
-        outputs = [item.name for item in session.get_outputs() if item.name in _OUTPUTS]
-        if not outputs:
+        result = next((item.name for item in session.get_outputs() if item.name in _OUTPUTS), None)
+        if not (result or is_copy):
             raise ModelError(f"it has no output named {' or '.join(_OUTPUTS)}")
         family = _family(session.get_modelmeta().custom_metadata_map, inputs[0].name)
-        return cls(session, family, inputs[0].name, outputs[0])
+        return cls(session, family, inputs[0].name, result)
 
     def features(self, speech: Floats) -> Floats:
         """Shape (1, frames, 80)."""
@@ -61,6 +64,8 @@ class Extractor:
         return np.asarray(energies - energies.mean(axis=0))[None]
 
     def embed(self, speech: Floats) -> Floats:
+        if self.result is None:
+            return np.asarray(self.embed_parts(speech, [(0, len(speech))])[0])
         (vectors,) = self._run(speech, [self.result])
         if np.ndim(vectors) != 2 or len(vectors) != 1:
             raise ModelError(f"it must give one vector a clip, not shape {np.shape(vectors)}")
@@ -74,21 +79,16 @@ class Extractor:
                 raise SettingError(
                     f"A part must be a stretch of the {len(samples)} samples, not {start}-{stop}."
                 )
-        (frames,), layer = self._run(samples, POOLING_OUTPUTS)
+        ((frames,),) = self._run(samples, POOLING_OUTPUTS[:1])
         # A part has the frames whose middles lie in it, and at least the two of a deviation.
         first, last = -((FRAME // 2 - bounds.T) // _POOLED_HOP)
         first = first.clip(0, max(len(frames) - 2, 0))
-        last = last.clip(first + 2, len(frames))
-        totals = np.zeros((len(frames) + 1, 2, frames.shape[1]))
-        totals[1:, 0] = frames
-        np.square(totals[:, 0], out=totals[:, 1])
-        for before, row in pairwise(totals):  # Several times faster than `cumsum` down columns.
-            row += before
-        sums, squares = (totals[last] - totals[first]).swapaxes(0, 1)
-        counts = (last - first)[:, None]
-        means = sums / counts
-        deviations = np.sqrt(np.maximum(squares - sums * means, 0) / np.maximum(counts - 1, 1))
-        return _checked(np.hstack([means, deviations], dtype=np.float32) @ layer[:-1] + layer[-1])
+        statistics = _pooled(frames, first, last.clip(first + 2, len(frames)))
+        return _checked(statistics @ self._last_layer[:-1] + self._last_layer[-1])
+
+    @cached_property
+    def _last_layer(self) -> Floats:
+        return self._run(np.zeros(4 * FRAME, dtype=np.float32), POOLING_OUTPUTS[1:])[0]
 
     def _run(self, speech: Floats, outputs: Sequence[str]) -> list[Floats]:
         features = self.features(speech)
@@ -96,6 +96,22 @@ class Extractor:
             return list(self.session.run(outputs, {self.source: features}))
         except Exception as error:
             raise ModelError(f"it fails when run ({_reason(error)})") from error
+
+
+def _pooled(frames: Floats, first: Integers, last: Integers) -> Floats:
+    """The mean and deviation of each run of frames, side by side. Shape (runs, 2 * channels)."""
+    edges = np.unique([0, *first, *last])
+    totals = np.zeros((len(edges), 2, frames.shape[1]))
+    for at, (start, stop) in enumerate(pairwise(edges.tolist()), 1):
+        between = frames[start:stop].astype(np.float64)
+        totals[at] = totals[at - 1] + (between.sum(axis=0), np.einsum("ij,ij->j", between, between))
+    sums, squares = (totals[edges.searchsorted(last)] - totals[edges.searchsorted(first)]).swapaxes(
+        0, 1
+    )
+    counts = (last - first)[:, None]
+    means = sums / counts
+    deviations = np.sqrt(np.maximum(squares - sums * means, 0) / np.maximum(counts - 1, 1))
+    return np.hstack([means, deviations], dtype=np.float32)
 
 
 def _checked(vectors: Floats) -> Floats:

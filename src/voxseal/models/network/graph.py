@@ -17,7 +17,7 @@ ONE = np.float32(1)
 FLOAT = onnx.TensorProto.FLOAT
 
 _CONTRIB = "com.microsoft"
-_CONTRIB_OPERATORS = ("QLinearAdd", "QLinearConv")
+_CONTRIB_OPERATORS = ("FusedGemm", "MatMulIntegerToFloat", "QLinearAdd", "QLinearConv")
 _MOST_EXAMPLES = 4_000
 
 _LIMIT = 127
@@ -75,14 +75,13 @@ class Graph:
         tensor.name = f"c{len(self._constants)}"
         return self._constants.setdefault(key, tensor).name
 
-    def model(self, source: str, result: str, metadata: dict[str, str]) -> onnx.ModelProto:
-        """The graph, whose output `result` is that of the last node."""
-        self._nodes[-1].output[0] = result
+    def model(self, source: str, metadata: dict[str, str]) -> onnx.ModelProto:
+        """The graph, with no outputs yet."""
         graph = helper.make_graph(
             self._nodes,
             "camplus",
             [helper.make_tensor_value_info(source, FLOAT, [1, "frames", "bands"])],
-            [helper.make_tensor_value_info(result, FLOAT, [1, "dimension"])],
+            [],
             list(self._constants.values()),
         )
         versions = [helper.make_opsetid("", 17), helper.make_opsetid(_CONTRIB, 1)]

@@ -1,4 +1,7 @@
-"""CAM++ written again on bytes. Beyond the rounding, it computes what the plain graph does."""
+"""CAM++ up to its pooling, written again on bytes with the channels last.
+
+Beyond the rounding, it computes what the plain graph does.
+"""
 
 from dataclasses import replace
 from itertools import zip_longest
@@ -6,10 +9,10 @@ from itertools import zip_longest
 import numpy as np
 
 from voxseal.arrays import Floats
-from voxseal.models.network.floats import affine, context_mask, pool, segments_of
-from voxseal.models.network.graph import FLOAT, ONE, TOP, Coded, Graph, Grid
+from voxseal.models.network.graph import FLOAT, ONE, TOP, Coded, Graph, Grid, round_weights
 from voxseal.models.network.onnxfile import CamPlus, Conv, DenseBlock, DenseLayer
 
+_SEGMENT = 100  # Frames that share one context mask.
 _MIDDLE = 128
 _FEATURE_STEP = 16 / _MIDDLE
 _FEATURE_COPIES = 4
@@ -33,13 +36,13 @@ def observed_tensors(network: CamPlus) -> tuple[set[str], set[str]]:
 
 
 def write_integers(graph: Graph, network: CamPlus, features: str) -> str:
-    """Add the nodes that turn `features` into the embedding, and name the tensor that is pooled."""
+    """Add the nodes that turn `features` into the tensor that is pooled, and name that."""
     first, *others = network.blocks
     grids = [_dense_grid(graph, first, rectified=len(network.delay.bias))]
     grids += [_dense_grid(graph, block) for block in others]
     x = _delay(graph, _head(graph, network, features), network.delay, grids[0])
     frames = graph.add("Gather", graph.add("Shape", x.name), 1)
-    context = segments_of(graph, frames)
+    context = _segments_of(graph, frames)
     for block, grid, onward in zip_longest(network.blocks, grids, grids[1:]):
         joined = graph.seen[block.norm.source]
         for layer in block.layers:
@@ -47,9 +50,29 @@ def write_integers(graph: Graph, network: CamPlus, features: str) -> str:
         x, examples = graph.rectify(x, block.norm, joined)
         if onward:
             x = graph.conv(x, block.transit, onward[: len(block.transit.bias)], examples)
-    # The embedding is more sensitive to this layer's weights than to all others together.
-    last = affine(graph, graph.add("Cast", x.name, to=FLOAT), network.blocks[-1].transit, x.grid)
-    return pool(graph, last, frames, network.output)
+    return graph.add("Relu", _last_transit(graph, x, network.blocks[-1].transit, examples, frames))
+
+
+def _last_transit(graph: Graph, x: Coded, conv: Conv, examples: Floats, frames: str) -> str:
+    """A pointwise convolution whose mean over the clip is that of its unrounded weights.
+
+    The embedding is more sensitive to these weights than to all others together, since pooling
+    comes next, and it does not average out an error that every frame shares.
+    """
+    weight, bias = _on_grid(conv, x.grid)
+    whole, scales = round_weights(weight, examples / x.grid.step)
+    product = graph.add("MatMulIntegerToFloat", x.name, whole.T.astype(np.int8), ONE, scales)
+    ones = graph.add("Expand", np.ones((1, 1), np.uint8), graph.add("Unsqueeze", frames, [0]))
+    total = graph.add("Cast", graph.add("MatMulInteger", ones, x.name), to=FLOAT)
+    mean = graph.add("Div", graph.add("Flatten", total), graph.add("Cast", frames, to=FLOAT))
+    lost = graph.add("Gemm", mean, (weight - whole * scales[:, None]).T, bias)
+    return graph.add("Add", product, lost)
+
+
+def _on_grid(conv: Conv, grid: Grid) -> tuple[Floats, Floats]:
+    """The weights and bias of a pointwise convolution, for inputs that are places on `grid`."""
+    weight = conv.weight[:, :, 0]
+    return weight * grid.step, conv.bias + weight @ grid.base
 
 
 def _head(graph: Graph, network: CamPlus, features: str) -> Coded:
@@ -111,21 +134,37 @@ def _dense_layer(
     rectified, examples = graph.rectify(x, layer.norm, joined)
     hidden_grid = _positive(graph, layer.bottleneck.result, _BOTTLENECK_ROOM)
     hidden = graph.conv(rectified, layer.bottleneck, hidden_grid, examples)
-    low, high = _range(graph, layer.local.result)
-    step = _floored(high - low) * _LOCAL_ROOM / TOP
-    base = (low + high - TOP * step) / 2
-    local = graph.conv(hidden, layer.local, Grid(step, base))
-    mask = context_mask(
-        graph, graph.add("Cast", hidden.name, to=FLOAT), layer, pooling, hidden.grid
-    )
+    peaks = np.abs(_range(graph, layer.local.result)).max(axis=0)
+    step = _floored(peaks) * _LOCAL_ROOM / _MIDDLE
+    local = graph.conv(hidden, layer.local, Grid.of(step, _MIDDLE))
     width = len(x.grid.step)
     added = grid[width : width + len(step)]
-    mask = graph.add("Gather", graph.add("Mul", mask, step / added.step), segment_of, axis=1)
-    y = graph.add(
-        "Mul", graph.add("Add", graph.add("Cast", local.name, to=FLOAT), base / step), mask
-    )
+    masks = graph.add("Mul", _context_masks(graph, hidden, layer, pooling), step / added.step)
+    y = graph.add("DequantizeLinear", local.name, ONE, np.uint8(_MIDDLE))
+    y = graph.add("Mul", y, graph.add("Gather", masks, segment_of))
     y = graph.add("QuantizeLinear", graph.add("Sub", y, added.base / added.step), ONE, np.uint8(0))
     return Coded(graph.add("Concat", x.name, y, axis=2), grid[: width + len(step)])
+
+
+def _segments_of(graph: Graph, frames: str) -> tuple[str, str]:
+    """Each frame's segment, and the matrix that adds each segment's mean to the overall mean."""
+    segment_of = graph.add("Div", graph.add("Range", 0, frames, 1), _SEGMENT)
+    segments = graph.add("Div", graph.add("Range", 0, frames, _SEGMENT), _SEGMENT)
+    inside = graph.add("Equal", graph.add("Unsqueeze", segments, [1]), segment_of)
+    inside = graph.add("Cast", inside, to=FLOAT)
+    means = graph.add("Div", inside, graph.add("ReduceSum", inside, [1]))
+    overall = graph.add("Reciprocal", graph.add("Cast", frames, to=FLOAT))
+    return segment_of, graph.add("Add", means, overall)
+
+
+def _context_masks(graph: Graph, hidden: Coded, layer: DenseLayer, pooling: str) -> str:
+    """Shape (segments, channels). The plain graph works a mask out again for every frame."""
+    context = graph.add("MatMul", pooling, graph.add("Cast", hidden.name, to=FLOAT))
+    weight, bias = _on_grid(layer.squeeze, hidden.grid)
+    y = graph.add("Flatten", context, axis=2)
+    y = graph.add("FusedGemm", y, weight.T, bias, activation="Relu")
+    excite = layer.excite
+    return graph.add("FusedGemm", y, excite.weight[:, :, 0].T, excite.bias, activation="Sigmoid")
 
 
 def _dense_grid(graph: Graph, block: DenseBlock, *, rectified: int = 0) -> Grid:

@@ -64,7 +64,7 @@ class Separator:
     def __init__(
         self, model: SpeakerModel, calibration: Calibration, threads: int | None = 1
     ) -> None:
-        self.model, self._calibration, self.threads = model, calibration, threads
+        self.model, self.threads = model, threads
         self.whiten, own = find_separation(model) or (unit_length, calibration.own_cosine)
         self._one_pass = getattr(model, "embed_parts", None)
         clear = calibration.own_cosine >= calibration.clear_cosine
@@ -73,11 +73,6 @@ class Separator:
         self._reach = 1 if self._one_pass else 0
         self.shortest = max(SHORTEST_SECONDS, 2 * self._cell * HOP / RATE)
         """The least speech in which it can find a voice."""
-
-    def quick(self) -> "Separator":
-        """With the model's 8-bit copy, if it has one. Its vectors never meet a template."""
-        quick = getattr(self.model, "quick", None)
-        return Separator(quick(), self._calibration, self.threads) if quick else self
 
     @single_threaded()
     def hear(self, utterance: Utterance) -> Heard:
