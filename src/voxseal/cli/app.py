@@ -1,5 +1,8 @@
 """The table of commands, and the one place where errors become exit codes."""
 
+import atexit
+import gc
+import os
 import sys
 from importlib import import_module
 
@@ -37,6 +40,7 @@ _COMMANDS = {
     "Measure": {"evaluate": "evaluate", "reproduce": "evaluate", "audit": "audit"},
     "Serve": {"serve": "serve", "token": "tokens", "keyholder": "keyholder"},
 }
+_ONE_DECISION = ("compare", "login", "verify")
 
 
 def _show_version(asked: bool) -> None:
@@ -74,10 +78,19 @@ def build_app(only: str | None = None) -> typer.Typer:
     return app
 
 
+def _start_quickly(command: str | None) -> None:
+    """Importing is most of a short command's time, and a fifth of that is needless."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads spin, and are never used.
+    atexit.register(gc.freeze)  # The system frees the modules faster than the collector does.
+    if command in _ONE_DECISION:
+        gc.disable()
+
+
 def main() -> None:
     fill_closed_streams()
+    _start_quickly(command := sys.argv[1] if len(sys.argv) > 1 else None)
     try:
-        build_app(only=sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="voxseal")
+        build_app(only=command)(prog_name="voxseal")
     except KeyboardInterrupt:
         sys.exit(130)  # Typer does the same, but only once the command has been imported.
     except (VoxsealError, OSError) as error:
