@@ -71,6 +71,20 @@ def test_every_imported_package_is_declared_with_a_lowest_version():
     }
 
 
+def test_no_kernel_needs_scipy():
+    """numba calls SciPy's BLAS for linear algebra, and only the tests' install has SciPy."""
+    kernels = {
+        node.name: "\n".join(map(ast.unparse, node.body[bool(ast.get_docstring(node)) :]))
+        for path in SOURCES
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.FunctionDef)
+        and any(ast.unparse(each).startswith("kernel(") for each in node.decorator_list)
+    }
+    algebra = re.compile(r" @=? |\.(v?dot|linalg|convolve|correlate|cov|corrcoef)\b")
+    assert kernels
+    assert not [name for name, code in kernels.items() if algebra.search(code)]
+
+
 @pytest.mark.parametrize(
     ("pattern", "owner"), [(r"\bn?jit\b|cache=True", "kernels.py"), ("platformdirs", "folders.py")]
 )

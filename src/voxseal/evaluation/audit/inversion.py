@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import softmax
 
 from voxseal.arrays import Flags, Floats, unit_length
 from voxseal.binary.allocation import Allocation
@@ -56,7 +55,8 @@ def from_beliefs(binariser: Binariser, beliefs: Floats, others: Floats) -> Float
         signs = np.where(binariser.encode(levels), 1, -1)
         # The mean of a normal coefficient, given what is believed of its bits.
         fit = _TRUST * beliefs.reshape(others.shape[1], -1) @ signs.T - levels**2 / 2
-        return unit_length(softmax(fit, axis=1) @ levels)
+        weights = np.exp(fit - fit.max(axis=1, keepdims=True))
+        return unit_length(weights @ levels / weights.sum(axis=1))
     bits = np.array([binariser.probe(each).unpacked()[0] for each in others], np.float32)
     return unit_length((bits - bits.mean(axis=0)) @ beliefs @ others)
 

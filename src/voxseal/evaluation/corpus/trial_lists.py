@@ -5,10 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-
 from voxseal.errors import CorpusError, SettingError
 from voxseal.evaluation.corpus.clips import Clip, Corpus, Pair
 from voxseal.evaluation.corpus.folders import speaker_and_session
@@ -123,13 +119,27 @@ def with_linked_speakers(corpus: Corpus) -> Corpus:
     trials = [(a if isinstance(a, int) else enrolments[a][0], b, x) for a, b, x in corpus.pairs]
     if all((clips[a].speaker == clips[b].speaker) == genuine for a, b, genuine in trials):
         return corpus
-    together = [(each[0], at, True) for each in enrolments.values() for at in each]
-    first, second, genuine = np.array(trials + together).T
-    links = coo_array((genuine, (first, second)), shape=(len(clips), len(clips)))
-    links.eliminate_zeros()
-    _, groups = connected_components(links, directed=False)
+    links = [(a, b) for a, b, genuine in trials if genuine]
+    links += [(each[0], at) for each in enrolments.values() for at in each]
+    groups = _connected_components(len(clips), links)
     linked = [
         replace(clip, speaker=f"speaker {group + 1}", session="")
         for clip, group in zip(clips, groups, strict=True)
     ]
     return replace(corpus, clips=linked)
+
+
+def _connected_components(nodes: int, links: Sequence[tuple[int, int]]) -> list[int]:
+    """The component of each node, numbered in order of appearance, by union-find."""
+    parents = list(range(nodes))
+
+    def root(node: int) -> int:
+        while parents[node] != node:
+            parents[node] = parents[parents[node]]
+            node = parents[node]
+        return node
+
+    for one, other in links:
+        parents[root(one)] = root(other)
+    numbers: dict[int, int] = {}
+    return [numbers.setdefault(root(node), len(numbers)) for node in range(nodes)]

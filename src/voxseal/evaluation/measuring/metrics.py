@@ -11,11 +11,11 @@ from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
-from scipy.special import betaincinv
 
 from voxseal.arrays import Doubles, Flags, Floats, Integers
+from voxseal.distributions import beta_quantile
 from voxseal.errors import SettingError
+from voxseal.kernels import kernel
 
 Scores: TypeAlias = Floats | Doubles
 
@@ -135,8 +135,8 @@ class Estimate:
             # Draws of few speakers, or of no errors, agree too well. Independent trials would
             # give Clopper and Pearson's interval, and ours cannot be narrower.
             errors, rest = value * trials, (1 - value) * trials
-            low = min(low, betaincinv(errors, rest + 1, _TAILS[0]) if errors > 0 else 0)
-            high = max(high, betaincinv(errors + 1, rest, _TAILS[1]) if rest > 0 else 1)
+            low = min(low, beta_quantile(errors, rest + 1, _TAILS[0]) if errors > 0 else 0)
+            high = max(high, beta_quantile(errors + 1, rest, _TAILS[1]) if rest > 0 else 1)
         return cls(value, float(min(low, value)), float(max(high, value)), trials, samples)
 
     def __sub__(self, other: Self) -> Self:
@@ -210,10 +210,30 @@ class Resampler:
 
     def _counts(self, bin_of_trial: Integers, bins: int, height: int) -> Iterator[Doubles]:
         """Yield the trials per bin, for as many samples at a time as `height` rows allow."""
-        places = (bin_of_trial.astype(np.int32), self._pair_of_trial)
-        shape = (bins, len(self._first))
-        by_pair = csr_array((np.ones(self.trials, np.float32), places), shape).astype(float)
+        pairs = len(self._first)
+        cells, trials = np.unique(bin_of_trial * pairs + self._pair_of_trial, return_counts=True)
+        bin_of_cell, pair_of_cell = np.divmod(cells, max(pairs, 1))
+        first, second = self._first[pair_of_cell], self._second[pair_of_cell]
         step = max(1, _VALUES_PER_BLOCK // height)
         for start in range(0, self._draws.shape[1], step):
             draws = np.ascontiguousarray(self._draws[:, start : start + step])
-            yield by_pair @ (draws[self._first] * draws[self._second])
+            counts = np.zeros((bins, draws.shape[1]))
+            _add_drawn(counts, bin_of_cell, trials, first, second, draws)
+            yield counts
+
+
+@kernel()
+def _add_drawn(
+    counts: Doubles,
+    bins: Integers,
+    trials: Integers,
+    first: Integers,
+    second: Integers,
+    draws: Doubles,
+) -> None:
+    """Add each pair of speakers' trials to their bin, as often as each sample has that pair."""
+    for cell in range(len(bins)):
+        row, number = counts[bins[cell]], float(trials[cell])
+        one, other = draws[first[cell]], draws[second[cell]]
+        for sample in range(len(row)):
+            row[sample] += number * one[sample] * other[sample]

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.special import ndtr, ndtri
 
 from voxseal.arrays import Doubles
+from voxseal.distributions import normal_cdf, normal_quantile
 from voxseal.evaluation.report.content import Chart, Series
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
@@ -65,7 +65,7 @@ def _linear_axes(axes: Axes, chart: Chart) -> None:
 
 
 def _det_axes(axes: Axes, chart: Chart) -> None:
-    scale = (lambda rate: ndtri(np.clip(rate, 1e-9, 1 - 1e-9)), ndtr)
+    scale = (lambda rate: normal_quantile(np.clip(rate, 1e-9, 1 - 1e-9)), normal_cdf)
     axes.set_xscale("function", functions=scale)
     axes.set_yscale("function", functions=scale)
     axes.plot([1e-9, 0.999], [1e-9, 0.999], ":", color="#9aa3ad", linewidth=1)
@@ -76,7 +76,7 @@ def _det_axes(axes: Axes, chart: Chart) -> None:
     for axis, set_limits, rates in ((axes.xaxis, axes.set_xlim, x), (axes.yaxis, axes.set_ylim, y)):
         ticks, ends = _det_range(rates)
         axis.set_ticks(ticks / 100, [np.format_float_positional(t, trim="-") for t in ticks])
-        set_limits(*ndtr(ndtri(ends / 100) + np.array([-_DET_MARGIN, _DET_MARGIN])))
+        set_limits(*normal_cdf(normal_quantile(ends / 100) + np.array([-1, 1]) * _DET_MARGIN))
 
 
 def _det_range(rates: Doubles) -> tuple[Doubles, Doubles]:

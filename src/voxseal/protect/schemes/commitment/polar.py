@@ -12,6 +12,7 @@ notes which column every survivor came from, and reads through that note later.
 import numpy as np
 
 from voxseal.arrays import Doubles, Flags, Floats, Integers
+from voxseal.distributions import normal_cdf
 from voxseal.errors import SettingError
 from voxseal.kernels import kernel
 
@@ -54,11 +55,10 @@ def message_length(bits: int, correlation: float) -> int:
 
 def capacity(correlation: float) -> float:
     """What a normal value tells about the sign of another, in bits."""
-    from scipy.special import entr, ndtr
-
     values = np.linspace(-8, 8, 4001)
-    positive = ndtr(values * correlation / (1 - correlation**2) ** 0.5)
-    doubt = (entr(positive) + entr(1 - positive)) / np.log(2)
+    positive = normal_cdf(values * correlation / (1 - correlation**2) ** 0.5)
+    chances = np.maximum([positive, 1 - positive], np.finfo(float).tiny)
+    doubt = -(chances * np.log2(chances)).sum(axis=0)
     return float(1 - np.average(doubt, weights=np.exp(-(values**2) / 2)))
 
 
