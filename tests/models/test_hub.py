@@ -188,7 +188,7 @@ def test_a_transfer_that_stops_at_90_percent_is_resumed(server, monkeypatch, fau
     monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 1)
     server.faults["GET"] = [fault]
     assert hub.campplus_path().read_bytes() == CONTENT
-    assert headers_of(server, "GET")[1]["Range"] == "bytes=230000-"
+    assert headers_of(server, "GET")[1]["Range"] == f"bytes={len(CONTENT) * 9 // 100_000 * 10_000}-"
 
 
 @pytest.mark.parametrize(
