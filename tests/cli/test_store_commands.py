@@ -27,6 +27,8 @@ def test_the_demo_leaves_nothing_behind(tmp_path):
     assert result.returncode == 0, result.stdout + result.stderr
     assert (result.stdout.count("accepted"), result.stdout.count("rejected")) == (1, 2)
     assert "-> john" in result.stdout
+    turns = [line.split()[-2:] for line in result.stdout.splitlines() if " s  speaker " in line]
+    assert turns == [["A", "john"], ["B", "unknown"], ["C", "cori"], ["B", "unknown"]]
     assert not list(tmp_path.iterdir())
 
 
