@@ -14,15 +14,30 @@ from tests.reading import read_aloud
 from voxseal.cli.app import build_app
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+GUIDES = sorted(ROOT.glob("docs/guides/*.md"))
+OTHER_PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
 
 
-def pages_with(language):
-    pages = [page for page in PAGES if blocks(page, language)]
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.S | re.M)
+
+
+def links(page):
+    """The file and the anchor of each link within the project. Either may be empty."""
+    return re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
+
+
+def anchors(page):
+    """Those that GitHub gives to the page's headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+def for_each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
@@ -40,16 +55,37 @@ def _recordings(tmp_path, monkeypatch):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(tmp_path / kind.lower()))
 
 
-@pages_with("python")
-@pytest.mark.usefixtures("_recordings", "word_model")
-def test_python_examples_run(page, monkeypatch):
+@pytest.fixture
+def run_python(_recordings, word_model, monkeypatch):
+    """Runs a page's Python blocks as one program. Bob reads aloud whatever it asks for."""
     module = ModuleType("example")
     module.input = lambda asked: Path("reply.wav").write_bytes(
         read_aloud(asked.split(": ")[1], "john")
     )
     monkeypatch.setitem(sys.modules, "example", module)
-    for block in blocks(page, "python"):
-        exec(compile(block, page.name, "exec"), vars(module))
+
+    def run(page):
+        for block in blocks(page, "python"):
+            exec(compile(block, page.name, "exec"), vars(module))
+
+    return run
+
+
+@for_each([page for page in OTHER_PAGES if blocks(page, "python")])
+def test_python_examples_run(page, run_python):
+    run_python(page)
+
+
+@for_each(GUIDES)
+def test_a_guide_prints_what_it_shows(page, run_python, capsys):
+    (shown,) = blocks(page, "text")
+    run_python(page)
+    assert capsys.readouterr().out == shown
+
+
+def test_the_readme_links_to_every_page():
+    linked = {ROOT / target for target, _ in links(ROOT / "README.md")}
+    assert set(ROOT.glob("docs/**/*.md")) <= linked
 
 
 @pytest.mark.usefixtures("_recordings")
@@ -71,8 +107,8 @@ def options_of(command):
     return own.union(*map(options_of, getattr(command, "commands", {}).values()))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_commands_options_and_links_exist(page):
+@for_each(OTHER_PAGES + GUIDES)
+def test_commands_and_options_exist(page):
     commands, text = get_command(build_app()).commands, page.read_text("utf-8")
     for name, rest in re.findall(
         r"(?:^|`)voxseal ([a-z-]+)([^`\n|#]*)",
@@ -81,5 +117,11 @@ def test_commands_options_and_links_exist(page):
     ):
         if not name.startswith("-"):
             assert set(re.findall(r"--[a-z-]+", rest)) <= options_of(commands[name]) | {"--help"}
-    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
+
+
+@for_each(OTHER_PAGES + GUIDES)
+def test_links_reach_their_files_and_headings(page):
+    for target, anchor in links(page):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        assert not anchor or anchor in anchors(path), f"{target}#{anchor}"
