@@ -146,7 +146,7 @@ def test_a_whole_table_that_cannot_be_reached_is_not_overwritten(path):
 
 
 def test_a_deletion_does_not_destroy_a_record_on_a_damaged_page_nearby(sound, path):
-    index, tag = root_page(path, "sqlite_autoindex_voxseal_records_1"), tag_of(path, "user 3")
+    index, tag = root_page(path, "ix_voxseal_records_tag"), tag_of(path, "user 3")
     page = sound.index(tag, index + PAGE) // PAGE * PAGE
     path.write_bytes(flip(sound, page + 4, 2))  # The number of cells on the page.
     assert survive(path, "delete") == len(ENROLLED)
@@ -165,12 +165,12 @@ def path(sound, tmp_path):
 
 @pytest.mark.parametrize("place", ["index page", "tag in the index", "tag in the row", "id"])
 def test_a_record_that_is_whole_is_repaired(sound, path, place):
-    index, tag = root_page(path, "sqlite_autoindex_voxseal_records_1"), tag_of(path, "user 4")
+    index, tag = root_page(path, "ix_voxseal_records_tag"), tag_of(path, "user 4")
     in_index = sound.index(tag, index)
     [in_row] = {sound.index(tag), sound.rindex(tag)} - {in_index}
     offset = {"index page": index, "tag in the index": in_index + 15, "tag in the row": in_row}
-    # Before a row's tag come its id, and five bytes that give the types of its values.
-    path.write_bytes(flip(sound, offset.get(place, in_row - 6), 2))
+    # Before a row's tag come its id, and seven bytes that give the types of its values.
+    path.write_bytes(flip(sound, offset.get(place, in_row - 8), 2))
     with VoiceStore.open(path, key=KEY) as store, VoiceStore.open(path, key=KEY) as other:
         assert "user 4" not in usable_users(other)
         assert store.delete_damaged() == 0
@@ -180,7 +180,7 @@ def test_a_record_that_is_whole_is_repaired(sound, path, place):
 
 @pytest.mark.parametrize("enrolled_again", [False, True])
 def test_a_repair_does_not_bring_back_a_user_deleted_while_hidden(sound, path, enrolled_again):
-    index = root_page(path, "sqlite_autoindex_voxseal_records_1")
+    index = root_page(path, "ix_voxseal_records_tag")
     path.write_bytes(flip(sound, sound.index(tag_of(path, "user 4"), index) + 15, 0))
     with VoiceStore.open(path, key=KEY) as store:
         if enrolled_again:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sqlalchemy import Engine, event, insert, select, update
+from sqlalchemy import Engine, event, insert, inspect, select, update
 
 from tests.clips import enrolment_clips, probe_clip
 from voxseal import Authenticator, Key, Limit, VoiceStore, errors
@@ -36,6 +36,7 @@ def tables(location):
         return {
             table: sorted((row._asdict() for row in connection.execute(select(table))), key=repr)
             for table in schema.metadata.sorted_tables
+            if inspect(connection).has_table(table.name)
         }
 
 
@@ -52,6 +53,7 @@ def old(location):
     with closing(SqlDatabase(location)) as database, database.create() as connection:
         for table, rows in tables(SAMPLE / "format-1.db").items():
             connection.execute(insert(table), rows)
+        schema.search_blocks.drop(connection)
     return location
 
 
@@ -160,7 +162,7 @@ def open_until(location, steps, how):
 @pytest.mark.parametrize("how", ["kill", "failure"])
 def test_stopped_at_any_statement_it_is_all_or_nothing(old, john, how):
     before = tables(old)
-    for steps in range(100):
+    for steps in range(300):
         process = FORK.Process(target=open_until, args=(old, steps, how))
         process.start()
         process.join()
@@ -168,7 +170,7 @@ def test_stopped_at_any_statement_it_is_all_or_nothing(old, john, how):
             break
         assert process.exitcode in ([-signal.SIGKILL] if how == "kill" else [0, 3])
         assert tables(old) == before
-    assert (process.exitcode, 8 < steps < 99) == (0, True)
+    assert (process.exitcode, 8 < steps < 299) == (0, True)
     with VoiceStore.open(old, key=KEY) as store:
         assert_whole(store, john)
 

@@ -5,11 +5,13 @@ so the limits cannot tell a caller that. A challenge is a subject too: it allows
 leaves a row with no failures.
 """
 
+import hashlib
 import secrets
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, delete, select, text, update
 
+from voxseal.store.cells import SHORT_BYTES
 from voxseal.store.salvage import checked
 from voxseal.store.schema import attempts
 
@@ -39,32 +41,37 @@ class Count:
     failed_at: float = 0.0
 
 
+def _whose(subject: bytes) -> dict[str, bytes]:
+    """A caller's long name would not fit the one size that all rows have."""
+    return {"whose": subject if len(subject) <= SHORT_BYTES else hashlib.sha256(subject).digest()}
+
+
 def read(connection: Connection, subject: bytes) -> Count:
-    row = connection.execute(_READ, {"whose": subject}).first()
+    row = connection.execute(_READ, _whose(subject)).first()
     return Count(*checked(attempts, row)) if row else Count()
 
 
 def lock(connection: Connection, subject: bytes) -> Count:
     """Like `read`, and others who lock the subject wait until this transaction ends."""
-    return Count(*connection.execute(_LOCK, {"whose": subject}).one())
+    return Count(*connection.execute(_LOCK, _whose(subject)).one())
 
 
 def save(connection: Connection, subject: bytes, count: Count, expires_at: float) -> None:
     """Replace a count that this transaction has locked."""
-    connection.execute(_SAVE, {"whose": subject, "expires_at": expires_at, **vars(count)})
+    connection.execute(_SAVE, {**_whose(subject), "expires_at": expires_at, **vars(count)})
 
 
 def clear(connection: Connection, subject: bytes) -> None:
-    connection.execute(_CLEAR, {"whose": subject})
+    connection.execute(_CLEAR, _whose(subject))
 
 
 def is_used(connection: Connection, subject: bytes) -> bool:
-    return connection.execute(_READ, {"whose": subject}).first() is not None
+    return connection.execute(_READ, _whose(subject)).first() is not None
 
 
 def use_once(connection: Connection, subject: bytes, until: float) -> bool:
     """Mark a subject as used until that time. Of parallel callers, one is told True."""
-    return connection.execute(_USE_ONCE, {"whose": subject, "until": until}).first() is not None
+    return connection.execute(_USE_ONCE, {**_whose(subject), "until": until}).first() is not None
 
 
 def rehearse(connection: Connection) -> None:

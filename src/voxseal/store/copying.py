@@ -33,6 +33,8 @@ def copy_store(
             copy.save()  # In the present format, whichever the source has.
             if copied != source.state.users:
                 copy.remove_damaged()
+            else:
+                copy.repack_all()
         return copied
 
 
@@ -63,8 +65,12 @@ def rebuild(vault: EncryptedDatabase, *, asked: bool) -> None:
             values = row._asdict()
             # A later id would be in the way of a new record.
             if salvage.well_formed(schema.records, values) and 0 < row.id <= source.state.revision:
-                connection.execute(_insert_new(connection, schema.records), values)
-        replace(source, connection=connection).outdate_indexes()
+                same_tag = select(schema.records.c.id).where(schema.records.c.tag == row.tag)
+                if connection.scalar(same_tag) is None:
+                    connection.execute(_insert_new(connection, schema.records), values)
+        rebuilt = replace(source, connection=connection)
+        rebuilt.outdate_indexes()
+        rebuilt.repack_all()
 
 
 def rebuild_if_damaged(vault: EncryptedDatabase) -> None:

@@ -16,7 +16,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from voxseal.cpu import Result
 from voxseal.errors import DamagedError, StoreError, VoxsealError
 from voxseal.files import PathLike, expand_home, staged_path
-from voxseal.store import schema
+from voxseal.store import cells, schema
 from voxseal.store.locations import postgres_parameters, sqlite_uri
 
 DRIVER_ERRORS = (SQLAlchemyError, sqlite3.Error, UnicodeDecodeError)
@@ -30,12 +30,9 @@ _BUSY_SECONDS = 60
 _BUSY_STEP_SECONDS = 0.05
 _POSTGRES_CONNECTIONS = 15
 
-_SQLITE_PRAGMAS = (
-    # The default rollback journal is kept: a write-ahead log would hold deleted records.
-    "PRAGMA secure_delete = ON",
-    "PRAGMA synchronous = EXTRA",
-    "PRAGMA temp_store = MEMORY",
-)
+# The default rollback journal is kept: a write-ahead log would hold deleted records.
+_ERASING_PRAGMAS = ("PRAGMA secure_delete = ON", f"PRAGMA page_size = {cells.PAGE_BYTES}")
+_SQLITE_PRAGMAS = (*_ERASING_PRAGMAS, "PRAGMA synchronous = EXTRA", "PRAGMA temp_store = MEMORY")
 
 
 class BrokenTablesError(DamagedError):
@@ -129,15 +126,13 @@ class SqlDatabase:
                 path = stack.enter_context(staged_path(self.path, private=True))
                 target = stack.enter_context(closing(SqlDatabase(path, name=self.name)))
             connection = stack.enter_context(target.write())
-            schema.metadata.create_all(connection, checkfirst=False)
+            cells.create_tables(connection)
             yield connection
 
     def is_sound(self) -> bool:
-        """False if SQLite finds damage in its own structures. It reads the whole file."""
-        if not self.is_sqlite:
-            return True
         with suppress(BrokenTablesError), self.read() as connection:
-            return bool(connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() == "ok")
+            require_sound(connection, self.name)
+            return True
         return False
 
     @contextmanager
@@ -146,7 +141,7 @@ class SqlDatabase:
 
         That is one transaction on the same file, so other processes that have it open go on.
         """
-        scratch = _sqlite_engine("", pragmas=())  # A temporary database, which SQLite removes.
+        scratch = _sqlite_engine("", pragmas=_ERASING_PRAGMAS)  # SQLite removes it afterwards.
         with self._connection() as (old, begun), closing(scratch.connect()) as new:
             driver = driver_of(old)
             try:
@@ -154,7 +149,7 @@ class SqlDatabase:
                 # The lock must outlast this transaction, since a backup begins one of its own.
                 driver.execute("PRAGMA locking_mode = EXCLUSIVE")
                 driver_of(new).execute("BEGIN")
-                schema.metadata.create_all(new, checkfirst=False)
+                cells.create_tables(new)
                 yield old, new
                 new.commit()
                 driver.rollback()
@@ -238,6 +233,13 @@ class SqlDatabase:
                 f"{self.name} was replaced, moved or removed while it was open. Open it again, "
                 "or restart the service."
             )
+
+
+def require_sound(connection: Connection, name: str) -> None:
+    """Raise if SQLite finds damage in its own structures. It reads the whole file."""
+    check = "PRAGMA integrity_check(1)"
+    if connection.dialect.name == "sqlite" and connection.exec_driver_sql(check).scalar() != "ok":
+        raise BrokenTablesError.of(name)
 
 
 def driver_of(connection: Connection) -> Any:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,13 +15,19 @@ from voxseal.recognition.bands import Band, common_bands
 from voxseal.recognition.embeddings import Embedding
 from voxseal.recognition.profiles import MAX_TEMPLATES
 from voxseal.recognition.scheme import Index
+from voxseal.store import blocks
+from voxseal.store.blocks import Templates
 from voxseal.store.encrypted import EncryptedDatabase
 from voxseal.store.header import State
 from voxseal.store.recognisers import Recogniser, Recognisers
 from voxseal.store.record import Record, bands_in, generation_in, templates_in
+from voxseal.store.salvage import in_pages
+from voxseal.store.schema import FORMAT
 from voxseal.store.transaction import KEPT_REMOVALS, Opened, Transaction
 
 _SEARCHED_SEGMENTS = 8
+_CHECKED_USERS = 5_000
+"""Up to this many are loaded from their records, which also shows any damage to those."""
 
 
 class _Shelf(NamedTuple):
@@ -78,14 +84,49 @@ class GalleryIndex:
         whole, bands = False, {speech.band for _, speech in queries}
         if known and bands <= self._bands and self._caught_up(transaction, known):
             found, whole = self._search(transaction, queries, count)
-        if not whole:  # Not loaded, too far behind, or damaged since it was loaded.
+        else:
             # Other bands stay only when one is added. Otherwise they may never be needed again.
-            self.indexes, self._bands = {}, bands if bands <= self._bands else self._bands | bands
+            self._bands = bands if bands <= self._bands else self._bands | bands
+            if self._loaded_from_blocks(transaction, progress):
+                found, whole = self._search(transaction, queries, count)
+        if not whole:  # The store is small, or something in it is damaged.
+            self.indexes = {}
             for page in transaction.every_page(progress):
-                self._add(transaction, page)
+                self._add(transaction, page, self._bands)
             found, _ = self._search(transaction, queries, count)
         self._state = transaction.state
         return found
+
+    def _loaded_from_blocks(self, transaction: Transaction, progress: Progress | None) -> bool:
+        """False unless the search blocks account for every user."""
+        users, self.indexes = transaction.state.users, {}
+        if users <= _CHECKED_USERS or transaction.format < FORMAT:
+            return False
+        for done, heard_in in enumerate(self._bands):
+            seen = 0
+            with suppress(DamagedError):
+                for count in self._add_blocks(transaction, heard_in):
+                    seen += count
+                    if progress:
+                        progress((done * users + min(seen, users)) // len(self._bands), users)
+            if seen != users:
+                return False
+        transaction.on_count(0)
+        return True
+
+    def _add_blocks(self, transaction: Transaction, heard_in: Band) -> Iterator[int]:
+        """Yields how many users each step has added."""
+        recognisers, with_additions = self._recognisers.of(transaction), []
+        for lone, others in blocks.read(transaction.connection, transaction.keys, heard_in):
+            with_additions += others
+            for each in lone:
+                if each.generation in recognisers:  # A block may have been written back.
+                    self._shelve(recognisers[each.generation], heard_in, each)
+                    yield len(each.ids)
+        for ids in in_pages(with_additions):
+            page = transaction.opened(transaction.rows_by_ids(ids))
+            self._add(transaction, page, [heard_in])
+            yield len(page)
 
     def _search(
         self, transaction: Transaction, queries: Sequence[tuple[Recogniser, Embedding]], count: int
@@ -117,22 +158,25 @@ class GalleryIndex:
             for index in self.indexes.values():
                 index.remove(removed)
             for page in transaction.pages(after=known.revision):
-                self._add(transaction, [(row, transaction.open(row)) for row in page])
+                self._add(transaction, [(row, transaction.open(row)) for row in page], self._bands)
             return True
         return False
 
-    def _add(self, transaction: Transaction, page: Sequence[Opened]) -> None:
+    def _add(self, transaction: Transaction, page: Sequence[Opened], bands: Iterable[Band]) -> None:
         alike: dict[tuple[int, bytes], list[Opened]] = defaultdict(list)
         for row, plain in page:
             alike[generation_in(plain), bands_in(plain)].append((row, plain))
         recognisers = self._recognisers.of(transaction)
         for (number, counts), opened in alike.items():
-            recogniser, held = recognisers[number], [band for band in Band if counts[band]]
-            for heard_in in self._bands & recogniser.matcher.schemes.keys():
-                band = common_bands(list(Band)[heard_in:], held)[1]
+            for heard_in in bands:
+                band = blocks.compared_in(heard_in, counts)
                 ids = [row[0] for row, _ in opened for _ in range(counts[band])]
                 templates = [each for _, plain in opened for each in templates_in(plain, band)]
-                self._index(recogniser, heard_in, band).add(ids, templates)
+                self._shelve(recognisers[number], heard_in, Templates(number, band, ids, templates))
+
+    def _shelve(self, recogniser: Recogniser, heard_in: Band, new: Templates) -> None:
+        if heard_in in recogniser.matcher.schemes:
+            self._index(recogniser, heard_in, new.band).add(new.ids, new.templates)
 
     def _index(self, recogniser: Recogniser, heard_in: Band, band: Band) -> Index:
         shelf = _Shelf(recogniser.generation.seed, heard_in, band)

@@ -168,6 +168,9 @@ class StoreKeys:
     def record_context(self, record_id: int, tag: bytes) -> bytes:
         return b"%b%d/%b" % (self._record_prefix, record_id, tag)
 
+    def block_context(self, block_id: int) -> bytes:
+        return self.context(b"search block", since=2) + b"%d" % block_id
+
     @cached_property
     def _record_prefix(self) -> bytes:
         return self.context(b"record")

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Executable, Row, Table, bindparam, select, te
 
 from voxseal.errors import DamagedError
 from voxseal.store.database import DRIVER_ERRORS, driver_of, is_breakage
-from voxseal.store.schema import records
+from voxseal.store.schema import attempts, records
 
 Item = TypeVar("Item")
 AnyRow = Row[*tuple[Any, ...]]
@@ -27,9 +27,9 @@ _INDEX = select(records.c.id, records.c.tag).order_by(records.c.tag)
 _FIND = f"SELECT id, length(sealed) FROM {records.name} WHERE tag = ?"
 
 
-def in_pages(items: Iterable[Item]) -> Iterator[list[Item]]:
+def in_pages(items: Iterable[Item], size: int = _PAGE) -> Iterator[list[Item]]:
     remaining = iter(items)
-    while page := list(islice(remaining, _PAGE)):
+    while page := list(islice(remaining, size)):
         yield page
 
 
@@ -99,11 +99,12 @@ def table_rows(connection: Connection, table: Table) -> Iterator[dict[str, Any]]
     def from_both_ends() -> Iterator[AnyRow]:
         yield from scan
         if not scan.whole:
-            yield from Scan(connection, text(f"{query} ORDER BY rowid DESC"))
+            key = attempts.c.subject.name if table is attempts else "rowid"
+            yield from Scan(connection, text(f"{query} ORDER BY {key} DESC"))
 
     for row in from_both_ends():
         values = dict(zip(table.c.keys(), row, strict=False))
-        if len(row) == len(table.c) and well_formed(table, values):
+        if len(row) >= len(table.c) and well_formed(table, values):
             yield values
         else:
             lost = True

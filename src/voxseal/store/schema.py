@@ -1,4 +1,4 @@
-"""The tables, and the format's version."""
+"""The tables, and the format's version. On SQLite, `cells` pads those that concern users."""
 
 from sqlalchemy import (
     BigInteger,
@@ -12,7 +12,7 @@ from sqlalchemy import (
 )
 
 FORMAT = 2
-"""Format 1 has the same tables, with one generation, two bands and tokens not sealed."""
+"""Format 1 has no search blocks or padding, one generation, two bands and tokens not sealed."""
 
 metadata = MetaData()
 
@@ -44,6 +44,13 @@ records = Table(
     metadata,
     Column("id", Revision, primary_key=True, autoincrement=False),
     Column("tag", LargeBinary, nullable=False, unique=True),
+    Column("sealed", LargeBinary, nullable=False),
+)
+
+search_blocks = Table(
+    "voxseal_search_blocks",
+    metadata,
+    Column("id", Revision, primary_key=True, autoincrement=False),
     Column("sealed", LargeBinary, nullable=False),
 )
 

@@ -11,12 +11,12 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, select, text,
 from voxseal.cpu import Progress
 from voxseal.errors import DamagedError, UnknownUserError
 from voxseal.recognition.profiles import StoreStatistics
-from voxseal.store import salvage
-from voxseal.store.database import RECORDS_PER_PAGE, BrokenTablesError
+from voxseal.store import blocks, cells, salvage
+from voxseal.store.database import RECORDS_PER_PAGE, BrokenTablesError, require_sound
 from voxseal.store.header import State, StoreKeys
 from voxseal.store.record import Record, generation_in, without_histograms
 from voxseal.store.salvage import in_pages, log, readable
-from voxseal.store.schema import FORMAT, header, records, removals, tokens
+from voxseal.store.schema import FORMAT, header, records, removals, search_blocks, tokens
 
 KEPT_REMOVALS = 10_000
 """An index that is more revisions behind than this is loaded afresh."""
@@ -32,6 +32,7 @@ Opened: TypeAlias = tuple[SealedRow, bytes]
 _BY_TAG = select(records).where(records.c.tag == bindparam("tag"))
 _BY_ID = select(records).where(records.c.id.in_(bindparam("ids", expanding=True)))
 _AFTER = select(records).where(records.c.id > bindparam("id")).order_by(records.c.id)
+_UP_TO = _AFTER.where(records.c.id <= bindparam("last"))
 _HIDDEN = text(
     f"SELECT 1 FROM {records.name} AS kept NOT INDEXED "
     f"WHERE kept.id IS NOT (SELECT id FROM {records.name} WHERE tag = kept.tag) LIMIT 1"
@@ -75,12 +76,17 @@ class Transaction:
         if not scan.whole:
             raise DamagedError(f"The records of {self.location} are damaged.")
 
-    def usable(self, rows: Iterable[SealedRow]) -> list[Opened]:
-        """The rows that open and that are found by their user's name."""
+    def opened(self, rows: Iterable[SealedRow]) -> list[Opened]:
+        """The rows that open."""
         opened = []
         for row in rows:
             with suppress(DamagedError):
                 opened.append((row, self.open(row)))
+        return opened
+
+    def usable(self, rows: Iterable[SealedRow]) -> list[Opened]:
+        """The rows that open and that are found by their user's name."""
+        opened = self.opened(rows)
         return [each for each in opened if salvage.is_found(self.connection, *each[0][:2])]
 
     def every_page(self, progress: Progress | None = None) -> Iterator[list[Opened]]:
@@ -175,6 +181,7 @@ class Transaction:
             rows.append({"id": revision, "tag": tag, "sealed": sealed})
             self._count(record)
         self.connection.execute(insert(records), rows)
+        self._repack(range(self.state.revision + 1, self.state.revision + 1 + len(new)))
         self.save(revision=self.state.revision + len(new))
 
     def remove(self, name: str) -> None:
@@ -187,6 +194,7 @@ class Transaction:
         self.connection.execute(delete(records).where(records.c.id == row.id))
         if self._neighbours(row.id) != before:
             raise BrokenTablesError.of(self.location)
+        self._repack([row.id])
         if record is None:
             # If there is none, it was written back after its generation ended, and is not counted.
             if begun := [each for each in self.state.generations.values() if each.begun < row.id]:
@@ -217,13 +225,20 @@ class Transaction:
             except DamagedError:
                 damaged.append(row.id)
         self.discard(damaged)
+        self.repack_all()  # A record that is missing is still in its block.
         return max(0, expected - self.state.users)
 
     def discard(self, ids: Sequence[int]) -> None:
         """Delete rows that the state does not count, or is about to stop counting."""
         for page in in_pages(ids):
             self.connection.execute(delete(records).where(records.c.id.in_(page)))
+        self._repack(ids)
         self.outdate_indexes()
+
+    def repack_all(self) -> None:
+        """Make all search blocks afresh. The file must be sound."""
+        self.connection.execute(delete(search_blocks))
+        self._repack(record_id for record_id, _ in salvage.index_entries(self.connection))
 
     def outdate_indexes(self) -> None:
         """Make every process load its index afresh, by a jump in revision."""
@@ -240,14 +255,14 @@ class Transaction:
         for page in self.every_page(progress):
             self._rewrite([(row, change(plain)) for row, plain in page], keys)
         self._seal_tokens(keys)
+        self.repack_all()
         self.connection.execute(update(header).values(epoch=keys.epoch, wrapped_keys=keys.wrap()))
         self.save()
 
     def save(self, **changes: Any) -> None:
         """Change fields of the state, and write it in the present format."""
         if self.format < FORMAT:
-            self._forget_histograms()
-            self._seal_tokens(self.keys)
+            self._migrate()
         if "revision" in changes:
             changes["nonce"] = secrets.token_hex(8)
         self.state = replace(self.state, **changes)
@@ -277,13 +292,30 @@ class Transaction:
         if resealed:
             self.connection.execute(_RESEAL, resealed)
 
-    def _forget_histograms(self) -> None:
-        """Each record of format 1 counts its user's scores against others, deleted ones too."""
+    def _repack(self, ids: Iterable[int]) -> None:
+        """Bring the search blocks of these ids in step with the records. A split store has none."""
+        if self.state.keyholder:
+            return
+        size = blocks.IDS_PER_BLOCK
+        for block in sorted({each // size for each in ids}):
+            if not blocks.is_whole(self.connection, self.keys, block):
+                # Following its pointers to erase it could erase a record.
+                require_sound(self.connection, self.location)
+            last = size * (block + 1) - 1
+            opened = self.opened(readable(self.connection, _UP_TO, id=last - size, last=last) or ())
+            blocks.write(self.connection, self.keys, block, [(r[0], plain) for r, plain in opened])
+
+    def _migrate(self) -> None:
         if self.state.users > _QUICK_MIGRATION_USERS:
-            log.warning("Migrating %s, once. Allow a minute for a million users.", self.location)
+            log.warning("Migrating %s, once. A million users take minutes.", self.location)
+        require_sound(self.connection, self.location)
+        cells.update_tables(self.connection)
+        # Each record of format 1 counts its user's scores against others, deleted ones too.
         for rows in in_pages(salvage.record_rows(self.connection)):
-            page = [(row, without_histograms(plain)) for row, plain in self.usable(rows)]
+            page = [(row, without_histograms(plain)) for row, plain in self.opened(rows)]
             self._rewrite(page, self.keys)
+        self._seal_tokens(self.keys)
+        self.repack_all()
 
     def _seal_tokens(self, keys: StoreKeys) -> None:
         """Move the tokens to `keys` and the present format, and this transaction with them."""

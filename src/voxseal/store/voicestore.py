@@ -204,7 +204,8 @@ class VoiceStore:
     def damaged(self) -> int:
         """How many users were left out, for damage, when all records were last read.
 
-        `users`, `copy_to`, `rotate_key` and the first `identify` or `closest` read them all.
+        `users`, `copy_to` and `rotate_key` read them all. So does the first `identify` or `closest`
+        among up to 5,000 users, and any that meets damage.
         """
         return self.vault.damaged
 

@@ -73,6 +73,7 @@ def attach(
             if before
             else _encrypting(transaction, recognisers, address)
         )
+        transaction.save(keyholder=address)
         # Under a new data key, so that what a database keeps of the old rows does not open with it.
         keys = transaction.keys.rotated(transaction.keys.key)
         transaction.reseal(
@@ -83,7 +84,6 @@ def attach(
                 f"{vault.damaged} record(s) are damaged, and would keep their templates without "
                 "encryption. Nothing was changed. Run `voxseal delete --damaged` first."
             )
-        transaction.save(keyholder=address)
         transaction.outdate_indexes()
     return transaction.state.users - vault.damaged
 
