@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.platforms import Platform
 from tests.seeded.plugin import SeededSecrets
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -21,6 +22,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_configure(config):
     config.pluginmanager.register(SeededSecrets())
+    config.pluginmanager.register(Platform())
     config.addinivalue_line("markers", "real_speech: needs the corpora and model of the test data")
 
 

@@ -15,6 +15,8 @@ import psycopg
 
 def programs():
     """The folder with `initdb` and `pg_ctl`, or None. Debian keeps them off the PATH."""
+    if os.name != "posix":  # `Cluster` needs users' ids and a Unix socket.
+        return None
     found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")) or [shutil.which("initdb")]
     return found[-1] and Path(found[-1]).parent
 

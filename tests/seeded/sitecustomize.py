@@ -42,3 +42,9 @@ def _bytes(count):
 
 
 random._urandom = _bytes  # `secrets` draws through this, and so does NumPy when given no seed.
+
+if sys.platform != "linux":
+    # Tests move the user's folders with XDG variables, which the system's own rules may ignore.
+    import platformdirs.unix
+
+    platformdirs.PlatformDirs = platformdirs.unix.Unix
