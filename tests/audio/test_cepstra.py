@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import savgol_filter
 from scipy.stats import norm, rankdata
 
@@ -40,7 +41,7 @@ def test_filterbank_agrees_with_kaldi(samples, window):
     np.testing.assert_allclose(found, expected, atol=0.01)
 
 
-@given(length=st.integers(400, 40_000), offset=st.floats(-1, 1))
+@given(length=st.integers(400, 130_000), offset=st.floats(-1, 1))
 def test_filterbank_agrees_at_any_length(length, offset):
     noise = np.random.default_rng(length).normal(offset, 1, 2 * length).astype(np.float32)[::2]
     options = kaldi.FbankOptions()
@@ -81,9 +82,17 @@ def test_derivative_is_a_least_squares_slope():
     np.testing.assert_allclose(derivative(features), expected, atol=1e-6)
 
 
-@given(frames=st.integers(1, 90), window=st.integers(1, 50), levels=st.sampled_from([3, 10**6]))
-def test_warping_follows_equation_1(frames, window, levels):
-    features = np.random.default_rng(frames).integers(levels, size=(frames, 2)).astype(np.float32)
+@given(
+    frames=st.integers(1, 150),
+    window=st.integers(1, 70),
+    levels=st.sampled_from([3, 10**6]),
+    # Beside a large outlier, different values share one of the levels that rank them first.
+    outlier=st.sampled_from([0, 3e8, -1e10, 1e30, np.inf]),
+)
+def test_warping_follows_equation_1(frames, window, levels, outlier):
+    random = np.random.default_rng(frames)
+    features = random.integers(-levels, levels, size=(frames, 2)).astype(np.float32)
+    features[random.integers(frames)] = outlier
     size = min(window, frames)
     expected = np.empty_like(features)
     for frame in range(frames):
@@ -91,6 +100,19 @@ def test_warping_follows_equation_1(frames, window, levels):
         descending_rank = rankdata(-features[start : start + size], axis=0)[frame - start]
         expected[frame] = norm.ppf((size + 0.5 - descending_rank) / size)
     np.testing.assert_allclose(warp(features, window=window), expected, atol=1e-6)
+
+
+def test_warping_ranks_real_features_exactly(samples):
+    features = FrontEnd(warping=False).features(np.concatenate([samples, samples[::-1]]))
+    windows = sliding_window_view(features, 301, axis=0)
+    expected = norm.ppf((rankdata(windows, axis=2)[:, :, 150] - 0.5) / 301)
+    np.testing.assert_allclose(warp(features)[150:-150], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("window", [0, 2**15])
+def test_a_window_that_cannot_be_counted_is_refused(window):
+    with pytest.raises(SettingError, match="from 1 to 32,767"):
+        warp(np.ones((5, 2), dtype=np.float32), window=window)
 
 
 def test_warping_makes_skewed_values_standard_normal():

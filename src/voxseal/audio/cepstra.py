@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
 from voxseal.arrays import Floats
-from voxseal.audio.filterbank import FRAME, MEL_KNEE_HZ, frame_sums, frames_of, log_mel
+from voxseal.audio.filterbank import FRAME, MEL_KNEE_HZ, frame_sums, log_mel
 from voxseal.audio.recording import RATE
 from voxseal.errors import SettingError
 
@@ -71,7 +72,7 @@ class FrontEnd:
             knee_hz=self.knee_hz,
         )
         # The transform is linear, so this is cepstral mean subtraction. Loudness always goes.
-        mean = np.einsum("ij->j", bands) / len(bands)
+        mean = bands.mean(axis=0)
         bands -= self.mean_share * mean + (1 - self.mean_share) * mean.mean()
         if self.exponent:
             bands = np.exp(self.exponent * bands) - 1
@@ -84,10 +85,12 @@ class FrontEnd:
 
     def features(self, speech: Floats) -> Floats:
         """The whole chain, for the result of `read_speech`. Shape (frames, dimension)."""
-        orders = [self.mfcc(speech)]
-        for _ in range(self.derivatives):
-            orders.append(derivative(orders[-1]))
-        features = np.concatenate(orders, axis=1)
+        values = self.mfcc(speech)
+        features = np.empty_like(values, shape=(len(values), self.dimension))
+        orders = np.hsplit(features, self.derivatives + 1)
+        orders[0][:] = values
+        for lower, higher in pairwise(orders):
+            derivative(lower, out=higher)
         if not self.warping:
             return features
         from voxseal.audio.warping import warp  # numba is slow to import.
@@ -97,16 +100,21 @@ class FrontEnd:
 
 def log_energy(samples: Floats) -> Floats:
     """The log energy of each frame about its own mean. Shape (frames,)."""
-    frames = frames_of(samples)
-    energy = np.vecdot(frames, frames) - np.square(frame_sums(samples)) / FRAME
+    energy = frame_sums(samples, samples) - np.square(frame_sums(samples)) / FRAME
     return np.asarray(np.log(np.maximum(energy, _POWER_FLOOR)))
 
 
-def derivative(features: Floats) -> Floats:
+def derivative(features: Floats, *, out: Floats | None = None) -> Floats:
     """The least-squares slope over five frames. The first and last frame are repeated."""
     padded = np.empty_like(features, shape=(len(features) + 4, features.shape[1]))
     padded[:2], padded[2:-2], padded[-2:] = features[0], features, features[-1]
-    return np.asarray(0.1 * (padded[3:-1] - padded[1:-3]) + 0.2 * (padded[4:] - padded[:-4]))
+    # (x[t + 1] - x[t - 1] + 2 (x[t + 2] - x[t - 2])) / 10, in place since fresh memory is slow.
+    slopes: Floats = np.subtract(padded[4:], padded[:-4], out=out)
+    slopes *= 2
+    slopes += padded[3:-1]
+    slopes -= padded[1:-3]
+    slopes *= 0.1
+    return slopes
 
 
 @cache

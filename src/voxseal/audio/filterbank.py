@@ -23,7 +23,7 @@ Window = Literal["povey", "hamming"]
 FFT_SIZE = 512
 PREEMPHASIS = np.float32(0.97)
 _FLOOR = np.finfo(np.float32).eps
-_FRAMES_PER_BLOCK = 240  # Small enough to stay in the processor's cache.
+_FRAMES_PER_BLOCK = 360  # Small enough to stay in the processor's cache.
 _BANDS_PER_GROUP = 8
 
 
@@ -42,11 +42,12 @@ def frames_of(samples: Floats) -> Floats:
     return sliding_window_view(samples, FRAME)[::HOP]
 
 
-def frame_sums(samples: Floats) -> Floats:
-    """The sum of each of `frames_of(samples)`, reading each sample once. Shape (frames,)."""
-    size = gcd(FRAME, HOP)
-    parts = np.einsum("ij->i", samples[: len(samples) // size * size].reshape(-1, size))
-    return np.convolve(parts, np.ones(FRAME // size, parts.dtype), "valid")[:: HOP // size]
+def frame_sums(*signals: Floats) -> Floats:
+    """The sum over each frame of one signal, or of the product of several. Shape (frames,)."""
+    size = gcd(FRAME, HOP)  # Frames overlap in whole parts of this size, each summed only once.
+    parts = [each[: len(each) // size * size].reshape(-1, size) for each in signals]
+    sums = np.einsum(",".join(["ij"] * len(parts)) + "->i", *parts)
+    return np.convolve(sums, np.ones(FRAME // size, sums.dtype), "valid")[:: HOP // size]
 
 
 def log_mel(
@@ -77,14 +78,14 @@ def _band_energies(samples: Floats, taper: Floats, weights: list[_Bands]) -> Flo
     # Pre-emphasis is linear, so each frame's mean can be taken out after it.
     offsets = (1 - PREEMPHASIS) / FRAME * frame_sums(samples)
     firsts = (1 - PREEMPHASIS) * frames[:, 0] - offsets
-    energies = np.empty((len(frames), weights[-1].bands.stop), dtype=np.float32)
+    energies = np.empty((weights[-1].bands.stop, len(frames)), dtype=np.float32)
     # Every step works in place on these, since fresh memory is slow.
     most = min(len(frames), _FRAMES_PER_BLOCK)
     emphasised = np.zeros((most - 1) * HOP + FRAME, dtype=np.float32)
     emphasised_frames = frames_of(emphasised)
     padded = np.zeros((most, FFT_SIZE), dtype=np.float32)
     spectra: Any = np.empty((FFT_SIZE // 2 + 1, most), dtype=np.complex64)
-    halves = np.empty((energies.shape[1], 2 * most), dtype=np.float32)
+    halves = np.empty((len(energies), 2 * most), dtype=np.float32)
     with np.errstate():  # Leaving it restores the buffer size.
         np.setbufsize(256)  # With room for a whole frame, NumPy would copy each one twice more.
         for start in range(0, len(frames), most):
@@ -103,8 +104,8 @@ def _band_energies(samples: Floats, taper: Floats, weights: list[_Bands]) -> Flo
             np.square(parts, out=parts)
             for group in weights:
                 np.matmul(group.weights, parts[group.bins], out=sums[group.bands])
-            energies[rows] = (sums[:, ::2] + sums[:, 1::2]).T
-    return energies
+            np.add(sums[:, ::2], sums[:, 1::2], out=energies[:, rows])
+    return energies.T
 
 
 @cache
