@@ -10,7 +10,7 @@ import numpy as np
 from voxseal.arrays import Doubles, Floats
 from voxseal.errors import SettingError
 
-_FRAMES_PER_BLOCK = 2000  # Large enough for fast products, small enough for the cache.
+_FRAMES_PER_BLOCK = 600  # Large enough for fast products, small enough for the cache.
 _LEAST_LOG_SHARE = -40  # Smaller shares end as denormal numbers, which are slow.
 _VARIANCE_FLOOR = 1e-3
 _SPLIT_DEVIATIONS = 0.5
@@ -76,7 +76,7 @@ class Mixture:
             powers *= 1 / scale
             total += shares @ powers.T
             log_likelihood += float(frame_scores.sum(dtype=float))
-        sums, squares = np.hsplit(total[:, 1:], 2)
+        sums, squares = np.hsplit(total[:, 1 : 1 + 2 * self.means.shape[1]], 2)
         return Statistics(total[:, 0], sums, squares, log_likelihood)
 
     def log_likelihood(self, features: Floats) -> Floats:
@@ -89,20 +89,26 @@ class Mixture:
         means, precisions = self.means.astype(float), 1 / self.variances.astype(float)
         constant = (np.log(precisions / (2 * np.pi)) - means**2 * precisions).sum(axis=1) / 2
         columns = [constant + np.log(self.weights), means * precisions, -precisions / 2]
-        return np.column_stack(columns).astype(np.float32)
+        matrix = np.column_stack(columns).astype(np.float32)
+        return np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % 4)))  # BLAS takes four at a time.
 
     def _blocks(self, features: Floats) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
-        """Yield (1, x, x²), unscaled posteriors, their sum, and the log-likelihood, by column."""
+        """Yield (1, x, x²), unscaled posteriors, their sum, and the log-likelihood, by column.
+
+        The next block overwrites the first two, since fresh memory is slow.
+        """
         size = self.means.shape[1]
         if features.ndim != 2 or features.shape[1] != size or not len(features):
             raise SettingError(f"Expected frames of {size} features, not shape {features.shape}.")
-        for start in range(0, len(features), _FRAMES_PER_BLOCK):
-            block = features[start : start + _FRAMES_PER_BLOCK]
-            powers = np.empty((1 + 2 * size, len(block)), dtype=np.float32)
+        most = min(len(features), _FRAMES_PER_BLOCK)
+        shares, powers = (np.zeros((rows, most), np.float32) for rows in self._coefficients.shape)
+        for start in range(0, len(features), most):
+            block = features[start : start + most]
+            shares, powers = shares[:, : len(block)], powers[:, : len(block)]
             powers[0] = 1
             powers[1 : 1 + size] = block.T
-            np.square(powers[1 : 1 + size], out=powers[1 + size :])
-            shares = self._coefficients @ powers
+            np.square(powers[1 : 1 + size], out=powers[1 + size : 1 + 2 * size])
+            np.matmul(self._coefficients, powers, out=shares)
             peak = shares.max(axis=0)
             shares -= peak
             # NumPy's maximum is twice as fast against a row as against one number.
