@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.auth.guessing import fading, failures_in_a_day
 from tests.people import VectorModel, probe, voice
 from voxseal import Authenticator, Identification, Key, Limit, VoiceStore, errors
 from voxseal.auth.authenticator import FEW_NAMES, PER_CALLER, PER_USER
@@ -63,6 +64,21 @@ def test_padding_with_other_names_buys_no_more_chances(auth):
     assert answered(auth, ["alice", "x", "y", "z"]) == 9
     with pytest.raises(errors.TooManyAttemptsError):
         auth.verify("alice", probe(0))
+
+
+@pytest.mark.parametrize(
+    ("fmr", "names"), [(None, FEW_NAMES), (0.001, FEW_NAMES), (0.02, 1)], ids=str
+)
+def test_searching_all_of_a_small_store_buys_no_more_chances_unless_asked(fmr, names):
+    assert failures_in_a_day(PER_CALLER) / FEW_NAMES <= failures_in_a_day(PER_USER)
+    with VoiceStore.for_experiment(VectorModel(), seed=0) as store:
+        store.enroll("alice", voice(0))
+        auth, verdicts = Authenticator(store), set()
+        alike = store.naming(["alice", *map(str, range(names - 1))], fmr)
+        for number, faint in enumerate(fading(0)):
+            verdicts.add(found := auth.identify(faint, fmr=fmr, caller=str(number)).user)
+            assert found == alike.identify(faint).user
+    assert verdicts == {None, "alice"}
 
 
 def test_a_long_list_is_limited_by_its_caller_alone(auth):

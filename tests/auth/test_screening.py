@@ -2,14 +2,13 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 
-import numpy as np
 import pytest
 
+from tests.auth.guessing import fading, failures_in_a_day
 from tests.people import VectorModel, probe, voice
 from voxseal import Authenticator, Key, Limit, Rate, VoiceStore, errors
-from voxseal.auth.authenticator import FEWEST_SCREENED
+from voxseal.auth.authenticator import PER_USER, SCREENING
 from voxseal.store.attempts import Count
 
 ONE_TRY, FIVE_SEARCHES = Limit(1, 1000, 1000), Rate(per_hour=1, burst=5)
@@ -61,18 +60,27 @@ def test_a_callers_own_counts_can_be_cleared(store):
     assert auth.identify(probe(0), caller="kiosk").user == screened(auth, 0, caller="kiosk")
 
 
-def test_a_list_of_one_is_no_easier_to_pass_than_a_longer_one():
+@pytest.mark.parametrize(
+    ("rate", "names"),
+    [(SCREENING, 20), (Rate(per_hour=600, burst=100), 600), (Rate(per_hour=1, burst=500), 100)],
+)
+def test_a_days_searches_give_fewer_chances_at_a_user_than_verify_does(rate, names):
+    """A list of one is searched as one of `names` is, each of which has 1/`names` of the rate."""
+    assert failures_in_a_day(rate) / names <= failures_in_a_day(PER_USER)
     with VoiceStore.for_experiment(VectorModel(), seed=0) as store:
         store.enroll("alice", voice(0))
-        auth, own, other = Authenticator(store), probe(0), probe(7)
-        longer = ["alice", *map(str, range(FEWEST_SCREENED - 1))]
+        auth, longer = Authenticator(store, screening=rate), ["alice", *map(str, range(names - 1))]
         verdicts = set()
-        for part in np.linspace(0, 1, 60, dtype=np.float32):
-            faint = replace(own, vectors=part * own.vectors + (1 - part) * other.vectors)
+        for faint in fading(0):
             found = bool(auth.identify(faint, among=["alice"], screen=True))
             assert found == bool(store.naming(longer).identify(faint))
             verdicts.add((bool(store.verify("alice", faint)), found))
     assert verdicts == {(False, False), (True, False), (True, True)}
+
+
+def test_the_highest_rate_and_the_longest_delay_still_give_a_threshold(store):
+    auth = Authenticator(store, per_user=Limit(1, 1, 3e7), screening=Rate(per_hour=1e9, burst=9))
+    assert screened(auth, 50) is None
 
 
 @pytest.mark.parametrize("skew", [0, 30])

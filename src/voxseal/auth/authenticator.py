@@ -31,19 +31,14 @@ from voxseal.store.voicestore import VoiceStore
 
 PER_USER = Limit(tries=5, delay=30, max_delay=3600)
 PER_CALLER = Limit(tries=20, delay=2, max_delay=300)
-SCREENING = Rate(per_hour=600, burst=100)
+SCREENING = Rate(per_hour=20, burst=100)
 
 FEW_NAMES = 12
 """A search among this many names or fewer also counts against each of them.
 
 Each of n names has 1/n of the false-match rate, and a caller may fail 12 times as often as a name.
-So among more names, the caller's own limit is the slower way to guess at any one of them.
-"""
-
-FEWEST_SCREENED = 20
-"""A shorter watch list is searched as strictly as one of this many names.
-
-Screening counts against no name, so a list of one would otherwise be `verify` with no lockout.
+So among more names, the caller's own limit is the slower way to guess at any one of them. A search
+of all users counts against no name, so in a smaller store it is as strict as among this many.
 """
 
 
@@ -68,7 +63,8 @@ class Authenticator(Registrar):
         store: An open store that can be written.
         per_user: The limit on rejections of one name.
         per_caller: The limit on one caller's identifications that find nobody.
-        screening: The limit on all of one caller's searches with `screen=True`.
+        screening: The limit on all of one caller's searches with `screen=True`. A higher rate
+            makes each search stricter, so that it gives no more chances at a user than `per_user`.
         audit_days: For how long the log keeps an entry.
         audit_entries: The most entries that it keeps. Both bound the service's entries too.
         prune_every: About how many calls pass between automatic calls of `prune`. 0 is never.
@@ -188,7 +184,9 @@ class Authenticator(Registrar):
         Args:
             among: The only users to look for. A name that is not enrolled matches nobody. With n
                 names, up to 12, an unknown voice is also 1/n of a rejection of each, and a match
-                clears that user's count. So one name is limited as it is by `verify`.
+                clears that user's count. So one name is limited as it is by `verify`. Without
+                `among`, a store of under 12 users is searched as strictly as one of 12, unless
+                `fmr` is looser than the store's rate.
             fmr: The share of strangers who may be named, in place of the store's rate. A looser
                 one makes every attempt worth more, so never let a stranger choose it.
             screen: Search a watch list, where an unknown voice is the usual result. Every search
@@ -289,14 +287,22 @@ class Authenticator(Registrar):
     def _search(self, action: str, naming: Naming, caller: str) -> Search:
         """Enrolled or not, a name is counted alike."""
         if action == SCREEN:
-            naming = dataclasses.replace(naming, fewest=FEWEST_SCREENED)
+            naming = dataclasses.replace(naming, fewest=self._screening.outpaces(self._per_user))
             accounts = [Account(self._screening, screening_subject(caller))]
         else:
+            if naming.among is None and not self._is_loosened(naming):
+                naming = dataclasses.replace(naming, fewest=FEW_NAMES)
             names = naming.among if naming.among and len(naming.among) <= FEW_NAMES else ()
             tags = map(self._ledger.tag, names)
             accounts = [Account(self._per_user, tag, 1 / len(names)) for tag in tags]
             accounts.append(Account(self._per_caller, caller_subject(caller)))
         return Search(naming, self._ledger, accounts, action, caller)
+
+    def _is_loosened(self, naming: Naming) -> bool:
+        if naming.fmr is None:
+            return False
+        with self.store.vault.read() as transaction:
+            return naming.fmr > transaction.state.fmr
 
     def _answers(
         self, issued: Issued, name: str | None, audio: Source | Speech | Probe, channel: int | None

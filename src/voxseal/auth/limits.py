@@ -80,6 +80,14 @@ class Rate:
         """When all of `count` has leaked away."""
         return count.failed_at + count.failures * self._gap
 
+    def outpaces(self, limit: Limit) -> int:
+        """How many times as many guesses this allows as `limit`, at once or in the long run.
+
+        Screening counts against no name. So each name gets at most the false-match rate divided by
+        this, or a watch list of one would be `verify` with no lockout.
+        """
+        return math.ceil(max(self.burst / limit.tries, self.per_hour * limit.max_delay / 3600))
+
     @property
     def _gap(self) -> float:
         return 3600 / self.per_hour

@@ -21,7 +21,7 @@ class Settings:
     identify_tries: int = 20
     identify_delay: float = 2
     identify_max_delay: float = 300
-    screen_per_hour: float = 600
+    screen_per_hour: float = 20
     screen_burst: int = 100
     max_upload_mb: float = 20
     upload_timeout: float = 30
