@@ -13,10 +13,12 @@ import pytest
 
 from tests.clips import encode, probe_clip, samples_of
 from tests.command import voxseal
+from tests.keyholders import key_holder_process
 from tests.server.talk import PCM, READY, STOP
 from tests.serving import Client, replica, self_signed, serve_process, until_closed
 from voxseal import Key
 from voxseal.errors import SettingError
+from voxseal.keyholder.folder import KeyHolderFolder
 from voxseal.server import listening
 from voxseal.server.settings import Settings
 
@@ -65,6 +67,21 @@ def test_with_no_setup_it_serves_loopback_and_leaves_no_token_name_or_audio(tmp_
     for path in filter(Path.is_file, tmp_path.rglob("*")):
         for secret in (token[-64:].encode(), b"Ottoline", large[20_000:20_032]):
             assert secret not in path.read_bytes(), path
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Reads another process's limits")
+def test_a_crash_of_the_service_or_the_key_holder_dumps_no_memory(env, tmp_path, request):
+    import resource
+
+    before = resource.getrlimit(core := resource.RLIMIT_CORE)
+    request.addfinalizer(lambda: resource.setrlimit(core, before))
+    resource.setrlimit(core, (before[1], before[1]))  # The children inherit the most there is.
+    (folder := KeyHolderFolder(tmp_path / "keyholder")).create()
+    with (
+        replica(log=tmp_path / "log", env=env) as service,
+        key_holder_process(folder.path, log=tmp_path / "log") as holder,
+    ):
+        assert [resource.prlimit(each.pid, core)[0] for each in (service, holder)] == [0, 0]
 
 
 def test_a_terminal_is_shown_the_first_token_once_with_a_link(env, tmp_path):

@@ -63,7 +63,7 @@ def serve_command(
         float, _limit("The longest delay.")
     ] = Settings.identify_max_delay,
     screen_per_hour: Annotated[
-        float, _limit("Searches an hour for a token that screens.")
+        float, _limit("Searches an hour for a token that screens. More make each one stricter.")
     ] = Settings.screen_per_hour,
     screen_burst: Annotated[int, _limit("Its searches at once.")] = Settings.screen_burst,
     max_upload_mb: Annotated[float, _limit("The largest request.")] = Settings.max_upload_mb,
@@ -114,6 +114,7 @@ def serve_command(
     given = {field.name: context.params[field.name] for field in fields(Settings)}
     given["grammars"] = grammars or Settings.grammars
     settings = Settings(**given)
+    listening.forbid_core_dumps()
     tls = listening.load_tls(where.tls_cert, where.tls_key)
     # uvicorn finishes the requests in progress and then raises the signal again.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
