@@ -1,6 +1,6 @@
 """Search against faiss, and how the store's costs grow from 100 users to 1,000,000.
 
-The large store is filled with synthetic templates around a few real ones. It takes about 5 GB
+The large store is filled with synthetic templates around a few real ones. It takes about 7 GB
 of temporary disk.
 """
 
@@ -99,7 +99,7 @@ def search_rows(store, names, voices, probes, peer):
         lambda: store.identify(probes[0]), lambda: exact(probes[0]), rounds=21
     )
     note = f"{agreed:,} of {len(asked):,} decisions the same ({found:,} name a user)"
-    yield Row(f"identify among {peer.ntotal:,}", ours, "faiss", theirs, goal=3, note=note)
+    yield Row(f"identify among {peer.ntotal:,}", ours, "faiss", theirs, goal=5, note=note)
 
 
 def run(data):
@@ -124,12 +124,13 @@ def run(data):
         yield from search_rows(large, names, voices, probes, peer)
 
         clips = sorted((data / "speech/read-test" / names[0]).iterdir())[:10]
-        numbers = count()
+        numbers, fillers = count(), {each: count(len(voices)) for each in (small, large)}
         jobs = {
             "verify an analysed probe": lambda store: store.verify(names[0], probes[0]),
             "verify a 4 s file": lambda store: store.verify(names[0], clips[0]),
             "enroll an analysed voice": lambda store: store.enroll(str(next(numbers)), voices[0]),
             "enroll ten 4 s files": lambda store: store.enroll(str(next(numbers)), clips),
+            "delete a user": lambda store: store.delete(f"filler {next(fillers[store])}"),
         }
         for work, job in jobs.items():
             ours, base = side_by_side(lambda j=job: j(large), lambda j=job: j(small), rounds=9)

@@ -31,12 +31,14 @@ def test_search_follows_additions_and_removals(masked, width):
         assert [exact[key] for key in index.nearest(query, 3)] == sorted(exact.values())[:3]
 
 
-@pytest.mark.parametrize(("probes", "width"), [(1, 8), (3, 8), (2, 19), (1, 3)])
-def test_the_shortlist_holds_the_nearest_rows(probes, width):
+@pytest.mark.parametrize(("probes", "width"), [(1, 8), (3, 8), (2, 19), (1, 3), (8, 300)])
+@pytest.mark.parametrize("size", [30, 333, 3_001])
+def test_the_shortlist_holds_the_nearest_rows(probes, width, size):
     rng = np.random.default_rng(0)
-    asked, rows = words(rng, probes, width), words(rng, 3_000, width)
+    asked, rows = words(rng, probes, width), words(rng, size, width)
+    rows[-1] = asked[0]
     exact = np.bitwise_count(asked[:, None] ^ rows).sum(axis=(0, 2))
-    assert exact[shortlist(asked, rows, 50)].tolist() == np.sort(exact)[:50].tolist()
+    assert shortlist(asked, rows, 50).tolist() == np.argsort(exact, kind="stable")[:50].tolist()
 
 
 def test_a_large_index_finds_a_distant_match_in_little_memory():

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from voxseal.arrays import Doubles, Integers, Words
+from voxseal.arrays import Integers, Words
 from voxseal.binary.template import packed_distances, stacked
 
 _EXACT_ROWS = 20_000
@@ -68,29 +68,29 @@ class TemplateIndex:
         """The labels of the `count` templates with the least mean distance to `probes`."""
         if not self._count:
             return []
-        rows = self._candidates(probes, count)
-        step = max(1, _WORDS_PER_BLOCK // probes.shape[1])
-        distance = np.concatenate(
-            [self._distances(probes, rows[at : at + step]) for at in range(0, len(rows), step)]
-        )
-        best = rows[np.argsort(distance, kind="stable")[:count]]
+        masked = len(self._columns) > 3
+        exact = masked or self._count <= max(_EXACT_ROWS, 10 * count)
+        best = self._best_of_all(probes, count) if exact else self._best_of_shortlist(probes, count)
         return list(dict.fromkeys(self._columns[0][best].tolist()))
 
-    def _candidates(self, probes: Words, count: int) -> Integers:
-        masked = len(self._columns) > 3
-        if masked or self._count <= max(_EXACT_ROWS, 10 * count):
-            return np.arange(self._count)
+    def _best_of_all(self, probes: Words, count: int) -> Integers:
+        step, distances = max(1, _WORDS_PER_BLOCK // probes.shape[1]), []
+        for at in range(0, self._count, step):
+            prefix, rest, *masks = (
+                each[: self._count][at : at + step] for each in self._columns[1:]
+            )
+            bits, mask = np.hstack([prefix, rest]), masks[0] if masks else None
+            distances.append(packed_distances(probes, bits, mask, self._size).mean(axis=0))
+        return np.argsort(np.concatenate(distances), kind="stable")[:count]
+
+    def _best_of_shortlist(self, probes: Words, count: int) -> Integers:
         # Imported here because loading numba takes longer than searching a small index.
         from voxseal.binary.shortlist import shortlist
 
-        prefix = self._columns[1][: self._count]
-        return shortlist(probes[:, : prefix.shape[1]].copy(), prefix, max(_SHORTLIST, 4 * count))
-
-    def _distances(self, probes: Words, rows: Integers) -> Doubles:
-        prefix, rest, *masks = (column[rows] for column in self._columns[1:])
-        bits = np.hstack([prefix, rest])
-        distances = packed_distances(probes, bits, masks[0] if masks else None, self._size)
-        return np.asarray(distances.mean(axis=0))
+        prefix, rest = (column[: self._count] for column in self._columns[1:])
+        rows = shortlist(probes[:, : prefix.shape[1]].copy(), prefix, max(_SHORTLIST, 4 * count))
+        bits = np.hstack([prefix.take(rows, axis=0), rest.take(rows, axis=0)])
+        return np.asarray(rows[shortlist(np.ascontiguousarray(probes), bits, count)])
 
     def _resize(self, capacity: int) -> None:
         for position, column in enumerate(self._columns):
