@@ -54,6 +54,17 @@ def test_a_follower_gets_both_tracks_whether_it_comes_early_or_late(client, stor
     assert not any(secret in caplog.text for secret in ("#", CALL, client.token))
 
 
+def test_a_call_that_is_cut_off_still_gives_its_last_turns(client):
+    twilio, speech = Twilio(), mulaw(talk("cori")[:40_000])
+    assert call(client, twilio, *twilio.media(speech), twilio.stop()) == 1000
+    expected = only("turn", client.stream(FOLLOW)[0])
+    with client.socket(*twilio.opening(token=client.token), header=False) as socket:
+        for message in twilio.media(speech):
+            send(socket, message)
+    eventually(lambda: client.stream(FOLLOW)[1] == 4410)
+    assert only("turn", client.stream(FOLLOW)[0]) == expected != []
+
+
 def test_a_gap_in_timestamps_is_skipped_and_reported_but_jitter_is_not(client):
     twilio, speech = Twilio(), mulaw(talk("cori")[:48_000])
     jittery = [next(twilio.media(SILENCE, at=at)) for at in (500, 530, 535, 600, 580)]

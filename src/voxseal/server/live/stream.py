@@ -3,11 +3,12 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 
 from voxseal.audio.raw import sample_bytes
 from voxseal.cpu import Result
+from voxseal.errors import VoxsealError
 from voxseal.recognition.formats import turn_as_json
 from voxseal.recognition.turns import Turn, Watch
 from voxseal.server.capacity import Slots
@@ -16,11 +17,15 @@ from voxseal.server.live.admission import Ticket
 from voxseal.server.live.messages import Gap, Reader, Sound
 from voxseal.server.live.pace import Pace
 from voxseal.server.live.peer import Event, Peer
+from voxseal.server.refusals import RefusalError
 from voxseal.server.service import Service, screens
 from voxseal.store.tokens import Token
 
 # The listener works in steps of about this, so a hop to a thread for less would be wasted.
 _GATHERED_SECONDS = 0.16
+
+# After these, what was heard is still the caller's to know. After a revocation it is not.
+_AUDIO_ENDS = ("bad_request", "cut_off", "too_fast", "too_large", "too_slow")
 
 
 class Stream:
@@ -54,14 +59,26 @@ class Stream:
             await self._call(partial(self._open, stack, ticket.token))
             await self._emit({"event": "ready"})
             self._pace.note_audio()
+            await self._listen(peer, ticket)
+        finally:
+            await self._call(stack.close)
+
+    async def _listen(self, peer: Peer, ticket: Ticket) -> None:
+        try:
             while (pieces := self._reader.read(await self._next(peer, ticket))) is not None:
                 for piece in pieces:
                     await (self._hear(piece) if isinstance(piece, Sound) else self._skip(piece))
-            for channel in sorted(self._gathered):
-                await self._push(channel)
-            await self._report(await self._call(self._live.finish))
-        finally:
-            await self._call(stack.close)
+        except RefusalError as refusal:
+            if refusal.code in _AUDIO_ENDS:
+                with suppress(VoxsealError):  # The first cause is the one to tell.
+                    await self._finish()
+            raise
+        await self._finish()
+
+    async def _finish(self) -> None:
+        for channel in sorted(self._gathered):
+            await self._push(channel)
+        await self._report(await self._call(self._live.finish))
 
     def _open(self, stack: ExitStack, token: Token) -> None:
         asked = self._reader.opening
