@@ -194,7 +194,7 @@ def test_commands_go_on_past_a_damaged_record_and_say_so(run):
     assert (listed.returncode, json.loads(listed.stdout)) == (0, ["john"])
     assert "1 user(s) of a.db were left out" in listed.stderr
     assert run("identify", probe_clip("john"), "--store", "a.db") == "john\n"
-    assert run("copy", "b.db", "--store", "a.db", "--json") == {"users": 1, "damaged": 1}
+    assert run("copy", "b.db", "--store", "a.db", "--json", code=1) == {"users": 1, "damaged": 1}
     assert run("rotate-key", "--store", "a.db", "--json")["damaged"] == 1
     assert run("delete", "--damaged", "--store", "a.db", "--json") == {"lost": 1}
 

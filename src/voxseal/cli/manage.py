@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from voxseal.cli.options import (
     JsonOption,
@@ -201,7 +201,10 @@ def copy_command(
     store: StoreOptions,
     as_json: JsonOption = False,
 ) -> None:
-    """Copy the store, as a backup or to another database. The same key opens the copy."""
+    """Copy the store, as a backup or to another database. The same key opens the copy.
+
+    Exits with 1 if damaged records had to be left out.
+    """
 
     with store.open() as voices, progress_bar("Copying users") as progress:
         users = voices.copy_to(destination, progress=progress)
@@ -210,3 +213,4 @@ def copy_command(
         f"Copied the store, with {users:,} user(s). Its key is the same.",
         as_json=as_json,
     )
+    raise Exit(1 if voices.damaged else 0)
