@@ -10,6 +10,7 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmarks.mixtures import Speakers
@@ -83,7 +84,7 @@ def timeline(truth: list[TrueTurn], turns: Turns) -> bytes:
     return file.getvalue()
 
 
-def _row(axes, name: str, spans: list[tuple[float, float]], colour: str) -> None:
+def _row(axes: Axes, name: str, spans: list[tuple[float, float]], colour: str) -> None:
     starts, ends = np.transpose(spans)
     axes.barh(name, ends - starts, left=starts, height=0.7, color=colour)
 
