@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,10 @@ class System(ErrorRates):
 
     def trade_off(self) -> TradeOff:
         """The curve on which `eer` and `fnmr_at` lie."""
+        return self._trade_off
+
+    @cached_property
+    def _trade_off(self) -> TradeOff:
         bands = self.genuine_trials.bands, self.impostor_trials.bands
         genuine, impostor = ranked_by_group(self.genuine, self.impostor, *bands)
         return TradeOff.from_scores(genuine[bands[0] != NO_BAND], impostor)

@@ -105,7 +105,8 @@ def ranked_by_group(
         own = np.sort(own if len(own) else impostor)
         kinds = zip(ranked, (genuine, impostor), (genuine_groups, impostor_groups), strict=True)
         for result, scores, groups in kinds:
-            chosen = (groups == group) & np.isfinite(scores)
+            chosen = np.flatnonzero((groups == group) & np.isfinite(scores))
+            chosen = chosen[scores[chosen].argsort()]  # A search in order stays in the cache.
             # Ties count half, which keeps a score apart from the nearest impostor's on each side.
             below = own.searchsorted(scores[chosen]) + own.searchsorted(scores[chosen], "right")
             result[chosen] = below / (2 * len(own)) - 1

@@ -1,7 +1,9 @@
 """The systems that an evaluation compares. Each enrols voices, then scores a stream of probes."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import tee
 from typing import Generic, NamedTuple, Protocol
 
@@ -59,23 +61,37 @@ class _TemplateScorer(ABC, Generic[Item]):
         """Make a template, and note its size."""
 
     @abstractmethod
-    def _compare(self, vectors: Floats, templates: list[Item]) -> ArrayLike:
+    def _join(self, templates: list[Item]) -> Item:
+        """Put several templates in the form in which they are compared at once."""
+
+    @abstractmethod
+    def _compare(self, vectors: Floats, templates: Item) -> ArrayLike:
         """As in the store, the mean over a probe's segments. Shape (systems, templates)."""
 
     def enrol(self, enrollee: Enrollee, voice: Voice) -> None:
         self._profiles.append({band: self._encode(each) for band, each in voice.by_band().items()})
 
     def score(self, attempts: Iterator[Attempt]) -> Iterator[Mapping[str, Doubles]]:
-        for attempt in attempts:
-            vectors, profiles = attempt.probe.by_band(), chosen(self._profiles, attempt.among)
+        everyone = cache(partial(self._grouped, self._profiles))
+        for _, probe, among in attempts:
+            vectors, profiles = probe.by_band(), chosen(self._profiles, among)
             scores = np.empty((len(self.sizes), len(profiles)))
-            for bands in set(map(tuple, profiles)):
-                mine, theirs = common_bands(vectors, bands)
-                alike = [at for at, profile in enumerate(profiles) if tuple(profile) == bands]
-                scores[:, alike] = self._compare(
-                    vectors[mine], [profiles[at][theirs] for at in alike]
-                )
+            for places, templates in everyone() if among is None else self._grouped(profiles):
+                mine, theirs = common_bands(vectors, templates)
+                scores[:, places] = self._compare(vectors[mine], templates[theirs])
             yield dict(zip(self.sizes, scores, strict=True))
+
+    def _grouped(
+        self, profiles: Sequence[dict[Band, Item]]
+    ) -> list[tuple[Integers, dict[Band, Item]]]:
+        """For the profiles with each set of bands, their places and their joined templates."""
+        places = defaultdict(list)
+        for at, profile in enumerate(profiles):
+            places[tuple(profile)].append(at)
+        return [
+            (np.array(alike), {x: self._join([profiles[at][x] for at in alike]) for x in bands})
+            for bands, alike in places.items()
+        ]
 
 
 class CosineScorer(_TemplateScorer[Floats]):
@@ -90,8 +106,12 @@ class CosineScorer(_TemplateScorer[Floats]):
         self.sizes[self._name] = Size(8 * template.nbytes)
         return template
 
-    def _compare(self, vectors: Floats, templates: list[Floats]) -> ArrayLike:
-        return [list(map(self._transform(vectors).mean(axis=0).dot, templates))]
+    def _join(self, templates: list[Floats]) -> Floats:
+        return np.array(templates)
+
+    def _compare(self, vectors: Floats, templates: Floats) -> ArrayLike:
+        # Unlike a matrix product, this rounds alike in every row, so equal templates tie.
+        return np.asarray(np.vecdot(templates, self._transform(vectors).mean(axis=0)))[None]
 
 
 class BinariserScorer(_TemplateScorer[list[bytes]]):
@@ -107,10 +127,13 @@ class BinariserScorer(_TemplateScorer[list[bytes]]):
         self.sizes = {each.name: each.size for each in self._binarisers}
         return templates
 
-    def _compare(self, vectors: Floats, templates: list[list[bytes]]) -> ArrayLike:
+    def _join(self, templates: list[list[bytes]]) -> list[bytes]:
+        return [one for each in templates for one in each]
+
+    def _compare(self, vectors: Floats, templates: list[bytes]) -> ArrayLike:
         scheme = self._schemes[0]
-        scores = scheme.compare(scheme.record(vectors), [one for each in templates for one in each])
-        return np.asarray(scores.mean(axis=0).reshape(len(templates), -1).T)
+        scores = scheme.compare(scheme.record(vectors), templates)
+        return np.asarray(scores.mean(axis=0).reshape(-1, len(self._schemes)).T)
 
 
 class StoreScorer:

@@ -69,8 +69,9 @@ class TrialSet:
     def add(
         self, enrollees: Integers, probe: int, bands: ArrayLike, scores: Mapping[str, ArrayLike]
     ) -> None:
-        sides = np.column_stack(np.broadcast_arrays(enrollees, probe, bands))
-        self._sides += sides.astype(np.int32).tobytes()
+        sides = np.empty((len(enrollees), 3), np.int32)
+        sides[:, 0], sides[:, 1], sides[:, 2] = enrollees, probe, bands
+        self._sides += sides.tobytes()
         for name, values in scores.items():
             self._scores[name] += np.asarray(values, np.float32).tobytes()
 
