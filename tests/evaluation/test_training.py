@@ -7,6 +7,7 @@ import tracemalloc
 from dataclasses import replace
 from functools import partial
 from itertools import count, islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,16 +16,20 @@ from tests.clips import FOLDER, VOICES, encode, enrolment_clips, probe_clip, sam
 from tests.command import voxseal
 from tests.scheduler import local_scheduler
 from voxseal import Audio, Key, VoiceStore
+from voxseal.arrays import unit_length
 from voxseal.audio.channels import find_speech
 from voxseal.errors import CorpusError, FileError, SettingError
 from voxseal.evaluation import workers as workers_module
 from voxseal.evaluation.corpus import Clip, Corpus
+from voxseal.evaluation.corpus import analysis as analysis_module
 from voxseal.evaluation.corpus.analysis import Analysis
 from voxseal.evaluation.training import RECIPES, train
+from voxseal.evaluation.training.calibrating import recalibration
 from voxseal.evaluation.training.fitting import fit_ubm, fit_whitening
 from voxseal.evaluation.training.material import training_clips
 from voxseal.evaluation.training.passes import Passes, spooled
 from voxseal.evaluation.workers import local_workers, open_workers
+from voxseal.recognition.embeddings import Probe, Voice
 
 PASSES = Passes(local_workers(1))
 SMALL = RECIPES["gmm"].changed(components=4, iterations=1)
@@ -229,3 +234,31 @@ def test_a_full_temporary_folder_is_named(monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", Full)
     with pytest.raises(FileError, match=r"No space.*TMPDIR"), spooled([1]):
         pass
+
+
+def test_a_large_corpus_is_calibrated_on_a_sample_that_gives_the_same_thresholds(monkeypatch):
+    random, fingerprint = np.random.default_rng(0), np.ones(8, np.float32)
+    vectors = random.normal(size=(100, 1, 64)) + random.normal(size=(100, 13, 64))
+    vectors = unit_length(vectors.astype(np.float32))
+    voices = {f"s{at}": Voice(own[:3], 12, fingerprint) for at, own in enumerate(vectors)}
+    probes = [
+        (name, False, Probe(vector[None], 4, fingerprint))
+        for name, own in zip(voices, vectors, strict=True)
+        for vector in own[3:]
+    ]
+    model, analysis = SimpleNamespace(prior=None), Analysis(voices, probes, [], ())
+
+    def calibrated():
+        tracemalloc.start()
+        try:
+            return recalibration(model, analysis, None), tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    whole, whole_peak = calibrated()
+    monkeypatch.setattr(analysis_module, "_MOST_CALIBRATION_TRIALS", 20_000)
+    monkeypatch.setattr(analysis_module, "_FEWEST_CALIBRATION_PROBES", 1)
+    sampled, sampled_peak = calibrated()
+    assert sampled_peak < whole_peak / 3
+    assert sampled.centre == pytest.approx(whole.centre, abs=0.1 * whole.spread)
+    assert sampled.spread == pytest.approx(whole.spread, rel=0.05)
