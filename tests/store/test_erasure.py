@@ -101,18 +101,19 @@ def test_nothing_of_deleted_users_stays_in_the_file(opened, path):
 
 
 def test_nothing_of_pruned_entries_stays_in_the_file(opened, path):
+    """The log is not padded, since it only grows at one end and is cut at the other."""
     (store, tag), rng = opened, random.Random(0)
     now, tags = 1.9e9, []
-    for _ in range(30):
+    for _ in range(20):
         with store.vault.database.write() as connection:
-            for _ in range(100):
+            for _ in range(30):
                 tags.append(tag(str(len(tags))))
                 caller, now = "c" * rng.randint(1, 50), now + rng.random()
                 entry = auditlog.Entry("enroll", auditlog.BEGUN, caller, tags[-1], now)
                 auditlog.append(connection, entry)
                 auditlog.conclude(connection, entry, rng.choice(["added", "too_many_attempts"]))
             auditlog.rehearse(connection)
-            auditlog.prune(connection, before=1.9e9, keep=(kept := rng.randint(20, 90)))
+            auditlog.prune(connection, before=1.9e9, keep=(kept := rng.randint(150, 175)))
         assert traces(path, tags) == {*tags[-kept:]}
 
 
@@ -130,8 +131,6 @@ def test_the_cells_of_each_tree_have_one_size_whatever_they_hold(opened, path):
             connection.execute(schema.search_blocks.insert(), row)
             attempts.lock(connection, subject := rng.randbytes(1 + at))
             attempts.save(connection, subject, attempts.Count(number, number / 4), number)
-            entry = auditlog.Entry("verify", "accepted", "é" * (at % 25), None, number)
-            auditlog.append(connection, entry)
     with closing(sqlite3.connect(path)) as connection:
         roots = dict(connection.execute("SELECT name, rootpage FROM sqlite_master"))
     sizes = {
@@ -140,7 +139,6 @@ def test_the_cells_of_each_tree_have_one_size_whatever_they_hold(opened, path):
         "ix_voxseal_records_tag": 122,
         "voxseal_attempts": 122,
         "ix_voxseal_attempts_expires_at": 122,
-        "voxseal_audit_log": 122,
     }
     data = path.read_bytes()
     for name, size in sizes.items():

@@ -141,6 +141,20 @@ def test_a_damaged_model_is_not_written_into_the_header(old):
     assert format_of(old) == 1
 
 
+@pytest.mark.parametrize("location", ["sqlite"], indirect=True)
+def test_a_damaged_file_is_not_moved_into_new_tables_until_it_is_repaired(old, john):
+    """Moving it would lose the index's copy of the tag, with which the record can be saved."""
+    data, tag = Path(old).read_bytes(), tables(old)[schema.records][0]["tag"]
+    row = data.index(tag + tables(old)[schema.records][0]["sealed"][:16])
+    Path(old).write_bytes(damaged := data[:row] + bytes([data[row] ^ 1]) + data[row + 1 :])
+    with VoiceStore.open(old, key=KEY) as store:
+        with pytest.raises(errors.DamagedError, match="delete --damaged"):
+            store.set_fmr(0.1)
+        assert (len(store.users()), Path(old).read_bytes()) == (1, damaged)
+        assert (store.delete_damaged(), store.info().format) == (0, 2)
+        assert_whole(store, john)
+
+
 def open_until(location, steps, how):
     """Die, or have the database fail, at the given statement or commit."""
     counter = itertools.count()

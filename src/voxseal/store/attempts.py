@@ -24,12 +24,12 @@ _CLEAR = delete(attempts).where(_IS_SUBJECT)
 # One statement on both databases. Unlike FOR UPDATE, it also locks a row that is not there yet.
 _LOCK = text(
     f"INSERT INTO {attempts.name} (subject, failures, failed_at, expires_at) "
-    "VALUES (:whose, 0, 0, 0) ON CONFLICT (subject) DO UPDATE SET subject = excluded.subject "
+    "VALUES (:whose, 0.0, 0.0, 0.0) ON CONFLICT (subject) DO UPDATE SET subject = excluded.subject "
     "RETURNING failures, failed_at"
 )
 _USE_ONCE = text(
     f"INSERT INTO {attempts.name} (subject, failures, failed_at, expires_at) "
-    "VALUES (:whose, 0, 0, :until) ON CONFLICT (subject) DO NOTHING RETURNING expires_at"
+    "VALUES (:whose, 0.0, 0.0, :until) ON CONFLICT (subject) DO NOTHING RETURNING expires_at"
 )
 
 
@@ -41,7 +41,7 @@ class Count:
     failed_at: float = 0.0
 
 
-def _whose(subject: bytes) -> dict[str, bytes]:
+def _whose(subject: bytes) -> dict[str, bytes | float]:
     """A caller's long name would not fit the one size that all rows have."""
     return {"whose": subject if len(subject) <= SHORT_BYTES else hashlib.sha256(subject).digest()}
 
@@ -58,7 +58,8 @@ def lock(connection: Connection, subject: bytes) -> Count:
 
 def save(connection: Connection, subject: bytes, count: Count, expires_at: float) -> None:
     """Replace a count that this transaction has locked."""
-    connection.execute(_SAVE, {**_whose(subject), "expires_at": expires_at, **vars(count)})
+    numbers = vars(count) | {"expires_at": expires_at}
+    connection.execute(_SAVE, _whose(subject) | {key: float(each) for key, each in numbers.items()})
 
 
 def clear(connection: Connection, subject: bytes) -> None:
@@ -71,7 +72,10 @@ def is_used(connection: Connection, subject: bytes) -> bool:
 
 def use_once(connection: Connection, subject: bytes, until: float) -> bool:
     """Mark a subject as used until that time. Of parallel callers, one is told True."""
-    return connection.execute(_USE_ONCE, {**_whose(subject), "until": until}).first() is not None
+    return (
+        connection.execute(_USE_ONCE, {**_whose(subject), "until": float(until)}).first()
+        is not None
+    )
 
 
 def rehearse(connection: Connection) -> None:

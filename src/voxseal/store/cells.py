@@ -8,7 +8,7 @@ its trees balanced, and `editPage` in its btree.c can leave copies in a page's u
 - when k cells leave a page's start, it reads up to 2k bytes past the end of the cell pointers.
 
 Neither happens in a tree whose cells have one size, at which a full page has 2 bytes a cell to
-spare. So each tree that holds something of a user gets columns of zeros that make up that size.
+spare. So each tree from which a user is deleted gets columns of zeros that make up that size.
 SQLite computes them, and no query names them. Sizes follow https://www.sqlite.org/fileformat.html.
 """
 
@@ -28,7 +28,8 @@ SHORT_BYTES = 57
 
 _SMALL_FILLERS = 3  # So that each is short.
 _MOVED_ROWS = 2_000
-_TYPES = {int: "INTEGER", float: "REAL", bytes: "BLOB", str: "TEXT"}
+# A BLOB column keeps values as given. In a REAL one, some versions shorten whole numbers.
+_TYPES = {int: "INTEGER", float: "BLOB", bytes: "BLOB"}
 
 
 def create_tables(connection: Connection) -> None:
@@ -80,16 +81,13 @@ def _varint(value: str) -> str:
 
 def _stored(column: Column[Any]) -> str:
     """SQL for the bytes that a short value takes in a record, with the one that gives its type."""
-    name = column.name
-    if column.type.python_type in (bytes, str):
-        return f"1+ifnull(length(CAST({name} AS BLOB)),0)"
-    whole = _steps(name, (1, 7, 15, 23, 31, 31, 47, 47))  # 0, 1, 2, 3, 4, 6 or 8 bytes.
-    return f"1+iif({name}=CAST({name} AS INTEGER),{whole},8)"
+    whole = _steps(column.name, (1, 7, 15, 23, 31, 31, 47, 47))  # 0, 1, 2, 3, 4, 6 or 8 bytes.
+    return "1+" + {bytes: f"length({column.name})", int: whole, float: "8"}[column.type.python_type]
 
 
-def _small_fillers(columns: Iterable[Column[Any]], more: str = "0") -> list[str]:
-    """For a cell with `columns` and `more` bytes. Its size and its header's take a byte each."""
-    room = f"{_SMALL_CELL - 2 - _SMALL_FILLERS}-({'+'.join([*map(_stored, columns), more])})"
+def _small_fillers(columns: Iterable[Column[Any]]) -> list[str]:
+    """For a cell with `columns`. Its size and its header's take a byte each."""
+    room = f"{_SMALL_CELL - 2 - _SMALL_FILLERS}-({'+'.join(map(_stored, columns))})"
     return [f"zeroblob(({room}+{at})/{_SMALL_FILLERS})" for at in range(_SMALL_FILLERS)]
 
 
@@ -104,26 +102,23 @@ def _large_filler(columns: Iterable[Column[Any]]) -> str:
     return f"zeroblob({fewest}+{_OVERFLOW_BYTES}*{pages}+{local}-{length}-({payload}))"
 
 
-def _table(table: Table, fillers: Sequence[str], *more: str) -> str:
+def _table(table: Table, fillers: Sequence[str]) -> str:
     columns = [
-        f"{each.name} {_TYPES[each.type.python_type]}"
-        + " PRIMARY KEY" * each.primary_key
-        + " NOT NULL" * (not each.nullable)
+        f"{each.name} {_TYPES[each.type.python_type]} NOT NULL" + " PRIMARY KEY" * each.primary_key
         for each in table.c
     ]
     padding = [f"filler_{at} AS ({each}) STORED" for at, each in enumerate(fillers)]
-    return f"CREATE TABLE {table.name} ({', '.join([*columns, *more, *padding])})"
+    return f"CREATE TABLE {table.name} ({', '.join([*columns, *padding])})"
 
 
-def _index(column: Column[Any], key: Column[Any] | None = None) -> str:
-    """Its entries end with the table's `key`. Without one, it holds nothing of a user."""
-    parts = [column.name, *([] if key is None else _small_fillers([column, key]))]
-    table = column.table.name
+def _index(column: Column[Any], key: Column[Any]) -> str:
+    """SQLite ends each entry with the table's `key`."""
+    table, parts = column.table.name, [column.name, *_small_fillers([column, key])]
     return f"CREATE INDEX ix_{table}_{column.name} ON {table} ({', '.join(parts)})"
 
 
 def _definitions() -> dict[Table, list[str]]:
-    records, attempts, log = schema.records, schema.attempts, schema.audit_log
+    records, attempts = schema.records, schema.attempts
     return {
         records: [
             _table(records, [_large_filler([records.c.tag])]),
@@ -134,10 +129,6 @@ def _definitions() -> dict[Table, list[str]]:
         attempts: [
             _table(attempts, _small_fillers(attempts.c)) + " WITHOUT ROWID",
             _index(attempts.c.expires_at, attempts.c.subject),
-        ],
-        log: [
-            _table(log, _small_fillers(log.c, f"1+{_varint('id')}"), "id INTEGER PRIMARY KEY"),
-            _index(log.c.at),
         ],
     }
 

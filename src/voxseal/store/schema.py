@@ -1,4 +1,4 @@
-"""The tables, and the format's version. On SQLite, `cells` pads those that concern users."""
+"""The tables, and the format's version. On SQLite, `cells` adds padding to some."""
 
 from sqlalchemy import (
     BigInteger,
