@@ -53,7 +53,7 @@ class _BlasLimit:
     def hold(self) -> Iterator[None]:
         """Keep BLAS on one thread inside the block, then restore the host's setting."""
         with self._lock:
-            if not self._holders:
+            if not self._holders and _blas_has_threads():
                 self._limit = _controller().limit(limits=1, user_api="blas")
                 _release_control()
             self._holders += 1
@@ -62,9 +62,15 @@ class _BlasLimit:
         finally:
             with self._lock:
                 self._holders -= 1
-                if not self._holders:
+                if not self._holders and self._limit:
                     self._limit.restore_original_limits()
+                    self._limit = None
                     _release_control()
+
+
+def _blas_has_threads() -> bool:
+    libraries = _controller().lib_controllers
+    return any(each.user_api == "blas" and each.num_threads != 1 for each in libraries)
 
 
 def _release_control() -> None:

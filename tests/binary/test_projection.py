@@ -55,3 +55,11 @@ def test_nuisance_projection_parts_vectors_that_share_a_direction_and_can_be_und
     damped = RandomProjection(64, nuisance=learn_nuisance(crowd))
     assert mean_distance(RandomProjection(64)) < 0.35 < 0.45 < mean_distance(damped)
     np.testing.assert_allclose(damped.back_project(damped.project(crowd[0])), crowd[0], atol=1e-4)
+
+
+@pytest.mark.parametrize(("dimension", "bits"), [(192, 4096), (50, 70), (5_000, 2_048)])
+def test_many_probes_at_once_have_the_bits_of_each_alone(dimension, bits):
+    vectors = np.random.default_rng(0).normal(size=(11, dimension)).astype(np.float32)
+    projection = RandomProjection(dimension, bits=bits, nuisance=learn_nuisance(vectors)[:2])
+    alone = [projection.probe(vector).bits for vector in vectors]
+    assert np.bitwise_count(projection.probe_words(vectors) ^ alone).sum() <= 1  # A value near 0.

@@ -1,6 +1,7 @@
 """One framing and mel filterbank for MFCCs and for neural models, as Kaldi defines them."""
 
 from functools import cache
+from itertools import accumulate
 from math import gcd
 from typing import Any, Literal, NamedTuple
 
@@ -25,6 +26,7 @@ PREEMPHASIS = np.float32(0.97)
 _FLOOR = np.finfo(np.float32).eps
 _FRAMES_PER_BLOCK = 360  # Small enough to stay in the processor's cache.
 _BANDS_PER_GROUP = 8
+_NO_KNEE_HZ = 1e6
 
 
 class _Bands(NamedTuple):
@@ -72,6 +74,14 @@ def mel_energies(samples: Floats, *, bands: int) -> Floats:
     return _band_energies(samples, _taper("povey"), _mel_weights(bands, 20, RATE / 2, MEL_KNEE_HZ))
 
 
+def even_energies(samples: Floats, *counts: int) -> list[Floats]:
+    """For each count, the energies in that many evenly spaced bands, all from one transform."""
+    energies = _band_energies(
+        np.asarray(samples, np.float32), _taper("povey"), _even_weights(counts)
+    )
+    return np.split(np.maximum(energies, _FLOOR), np.cumsum(counts)[:-1], axis=1)
+
+
 def _band_energies(samples: Floats, taper: Floats, weights: list[_Bands]) -> Floats:
     """Each frame's power spectrum times `_mel_weights`. Shape (frames, bands)."""
     frames = frames_of(samples)
@@ -112,6 +122,15 @@ def _band_energies(samples: Floats, taper: Floats, weights: list[_Bands]) -> Flo
 def _taper(window: Window) -> Floats:
     shape = {"povey": np.hanning(FRAME) ** 0.85, "hamming": np.hamming(FRAME)}[window]
     return np.pad(shape, (0, FFT_SIZE - FRAME)).astype(np.float32)
+
+
+@cache
+def _even_weights(counts: tuple[int, ...]) -> list[_Bands]:
+    return [
+        group._replace(bands=slice(first + group.bands.start, first + group.bands.stop))
+        for count, first in zip(counts, accumulate(counts, initial=0), strict=False)
+        for group in _mel_weights(count, 0, RATE / 2, _NO_KNEE_HZ)
+    ]
 
 
 @cache

@@ -7,6 +7,7 @@ import numpy as np
 from voxseal.arrays import Doubles, Floats, Words
 from voxseal.binary.binariser import Binariser
 from voxseal.binary.index import TemplateIndex
+from voxseal.binary.projection import RandomProjection
 from voxseal.binary.template import packed_distances, stacked
 from voxseal.cpu import single_threaded
 
@@ -25,6 +26,8 @@ class HammingScheme:
 
     @single_threaded()
     def record(self, vectors: Floats) -> Words:
+        if isinstance(self.binariser, RandomProjection):
+            return self.binariser.probe_words(vectors)
         return np.array([self.binariser.probe(vector).bits for vector in vectors])
 
     def compare(self, query: Words, templates: Sequence[bytes]) -> Doubles:

@@ -8,13 +8,14 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from voxseal.arrays import Floats, unit_length
+from voxseal.arrays import Floats, Words, unit_length
 from voxseal.binary.allocation import check_share, largest_share
 from voxseal.binary.randomness import PUBLIC_SEED, random_bits
-from voxseal.binary.template import Template
+from voxseal.binary.template import Template, pack
 from voxseal.errors import SettingError
 
 _ROUNDS = 3
+_VALUES_AT_ONCE = 1 << 15  # Few enough to stay in the processor's cache.
 _NUISANCE_DIRECTIONS = 8
 _NUISANCE_FLOOR = 3.0  # In mean energies. A direction with much less than this keeps its length.
 
@@ -48,13 +49,16 @@ class RandomProjection:
         """The values behind the bits, with a mean square near one. Shape (bits,)."""
         if vector.shape != (self.dimension,):
             raise SettingError(f"Expected {self.dimension} coefficients, not shape {vector.shape}.")
+        return np.asarray(self._project_rows(vector[None])[0])
+
+    def _project_rows(self, vectors: Floats) -> Floats:
         _, blocks, width = self._signs.shape
-        values = np.zeros((blocks, width), dtype=np.float32)
-        compensated = vector - self._nuisance @ vector @ self._nuisance
-        values[:, : self.dimension] = unit_length(compensated) * width**0.5
+        values = np.zeros((len(vectors), blocks, width), dtype=np.float32)
+        compensated = vectors - vectors @ self._nuisance.T @ self._nuisance
+        values[..., : self.dimension] = unit_length(compensated)[:, None] * width**0.5
         for signs in self._signs:
             values = _walsh_hadamard(values * signs)
-        return values.ravel()[: self.bits]
+        return values.reshape(len(vectors), -1)[:, : self.bits]
 
     def back_project(self, values: Floats) -> Floats:
         """The unit vector that best explains `values`: what a thief can rebuild with the seed."""
@@ -79,6 +83,12 @@ class RandomProjection:
 
     def probe(self, vector: Floats) -> Template:
         return Template.from_bits(self.project(vector) > 0)
+
+    def probe_words(self, vectors: Floats) -> Words:
+        """The packed bits of `probe` for each row, in fewer steps."""
+        rows = max(1, _VALUES_AT_ONCE // self._signs[0].size)
+        parts = (self._project_rows(vectors[at : at + rows]) for at in range(0, len(vectors), rows))
+        return np.array([pack(signs) for part in parts for signs in part > 0])
 
 
 class ReliableProjection:
@@ -110,9 +120,10 @@ def learn_nuisance(vectors: Floats) -> Floats:
 
 def _walsh_hadamard(rows: Floats) -> Floats:
     """The orthonormal transform of each row, as the Kronecker product of two small ones."""
-    order = rows.shape[1].bit_length() - 1
+    order = rows.shape[-1].bit_length() - 1
     left, right = _hadamard(order // 2), _hadamard(order - order // 2)
-    return (left @ rows.reshape(-1, len(left), len(right)) @ right).reshape(rows.shape)
+    halfway = left @ rows.reshape(-1, len(left), len(right))
+    return (halfway.reshape(-1, len(right)) @ right).reshape(rows.shape)
 
 
 @cache

@@ -9,7 +9,7 @@ from dataclasses import replace
 from enum import IntEnum
 
 from voxseal.arrays import Floats
-from voxseal.audio.bandwidth import is_cut_off, lacks_bass, wideband_share
+from voxseal.audio.bandwidth import is_wideband, lacks_bass
 from voxseal.audio.degrade import gsm, narrow, telephone, telephone_band
 from voxseal.audio.recording import RATE
 from voxseal.models.calibration import Calibration
@@ -31,7 +31,7 @@ def band_of(samples: Floats) -> Band:
     """Judged on the middle two seconds, which is enough and keeps it cheap."""
     start = max(0, len(samples) // 2 - RATE)
     middle = samples[start : start + 2 * RATE]
-    if not is_cut_off(middle) and wideband_share(middle) >= 0.5:
+    if is_wideband(middle):
         return Band.WIDE
     return Band.TELEPHONE if lacks_bass(samples) else Band.NARROW
 

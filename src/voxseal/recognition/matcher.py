@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxseal.arrays import Doubles, Floats
+from voxseal.cpu import single_threaded
 from voxseal.recognition.bands import Band, common_bands
 from voxseal.recognition.cohort import Cohort
 from voxseal.recognition.decisions import Verification
@@ -69,6 +70,7 @@ class Claims:
         for at, profile in enumerate(profiles):
             self._by_bands[frozenset(profile)].append(at)
 
+    @single_threaded()
     def compare(self, probe: Embedding, fmr: float) -> list[Verification]:
         """Score `probe` against each user's nearest template."""
         results: dict[int, Verification] = {}
