@@ -4,7 +4,7 @@ import math
 import time
 
 from voxseal.errors import DamagedError
-from voxseal.store import attempts
+from voxseal.store import attempts, salvage
 from voxseal.store.copying import rebuild_after_damage, rebuild_if_damaged
 from voxseal.store.database import BrokenTablesError
 from voxseal.store.encrypted import EncryptedDatabase
@@ -35,7 +35,7 @@ class Deleter:
         """A record that a damaged index hides would outlive deletion, and return with a repair."""
         # Many deletions in a row share one check, which takes as long as the store is large.
         if time.monotonic() - self._checked_at > _RECHECK_SECONDS or not transaction.has(name):
-            if transaction.hides_records():
+            if not salvage.index_is_whole(transaction.connection):
                 raise BrokenTablesError.of(transaction.location)
             self._checked_at = time.monotonic()
 

@@ -6,6 +6,7 @@ type, so nothing here relies on the order of keys or on a column's declared type
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -76,6 +77,23 @@ def is_found(connection: Connection, record_id: int, tag: bytes) -> bool:
             raise
         return False
     return bool(found and found[0] == record_id)
+
+
+def index_is_whole(connection: Connection) -> bool:
+    """Whether SQLite's index of tags finds every row: it is in order, and has just those rows.
+
+    It reads both from end to end, which is several times as fast as looking each row up.
+    """
+    if connection.dialect.name != "sqlite":
+        return True
+    driver, query = driver_of(connection), f"SELECT tag, id FROM {records.name}"
+    unmatched, last = sum(map(hash, driver.execute(f"{query} NOT INDEXED"))), b""
+    with closing(driver.execute(f"{query} ORDER BY tag")) as entries:
+        for entry in entries:
+            if not (isinstance(entry[0], bytes) and entry[0] > last):
+                return False
+            unmatched, last = unmatched - hash(entry), entry[0]
+    return not unmatched
 
 
 def index_entries(connection: Connection) -> Iterator[AnyRow]:

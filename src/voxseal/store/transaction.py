@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from sqlalchemy import Connection, Row, bindparam, delete, insert, select, text, update
+from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
 
 from voxseal.cpu import Progress
 from voxseal.errors import DamagedError, UnknownUserError
@@ -33,10 +33,6 @@ _BY_TAG = select(records).where(records.c.tag == bindparam("tag"))
 _BY_ID = select(records).where(records.c.id.in_(bindparam("ids", expanding=True)))
 _AFTER = select(records).where(records.c.id > bindparam("id")).order_by(records.c.id)
 _UP_TO = _AFTER.where(records.c.id <= bindparam("last"))
-_HIDDEN = text(
-    f"SELECT 1 FROM {records.name} AS kept NOT INDEXED "
-    f"WHERE kept.id IS NOT (SELECT id FROM {records.name} WHERE tag = kept.tag) LIMIT 1"
-)
 _RESEAL = update(records).where(records.c.id == bindparam("at"))
 
 
@@ -209,10 +205,6 @@ class Transaction:
         self.connection.execute(delete(removals).where(expired))
         self._count(record, -1)
         self.save(revision=revision)
-
-    def hides_records(self) -> bool:
-        """Whether damage keeps SQLite's index from finding some row. It reads the whole table."""
-        return self.connection.dialect.name == "sqlite" and bool(self.connection.scalar(_HIDDEN))
 
     def remove_damaged(self) -> int:
         """Remove the records that do not open, recount the rest, and return how many are lost."""
