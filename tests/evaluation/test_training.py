@@ -262,3 +262,14 @@ def test_a_large_corpus_is_calibrated_on_a_sample_that_gives_the_same_thresholds
     assert sampled_peak < whole_peak / 3
     assert sampled.centre == pytest.approx(whole.centre, abs=0.1 * whole.spread)
     assert sampled.spread == pytest.approx(whole.spread, rel=0.05)
+
+
+def test_spooled_speech_is_not_on_the_disk_in_the_clear():
+    items = [np.full(size, 0.123, dtype=np.float32) for size in (4_000, 0, 9)]
+    with spooled(iter(items)) as spool:
+        for _ in range(2):
+            assert [each.tolist() for each in spool] == [each.tolist() for each in items]
+        spool._file.seek(0)
+        written = spool._file.read()
+    assert len(written) > items[0].nbytes
+    assert items[2].tobytes() not in written

@@ -17,7 +17,8 @@ def test_one_thread_means_one_thread_in_all_the_arithmetic():
     before = threading.active_count()
 
     def watch(frame, event, _argument):
-        if event == "call" and frame.f_code.co_name in ARITHMETIC:
+        ours = frame.f_globals.get("__name__", "").startswith("voxseal")
+        if event == "call" and ours and frame.f_code.co_name in ARITHMETIC:
             threads = min(each["num_threads"] for each in blas.info())
             seen.add((frame.f_code.co_name, threads, threading.active_count() - before))
 

@@ -1,17 +1,20 @@
 """Passes over the training data on the workers. Between them it is on disk, to bound memory."""
 
 import pickle
+import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import pairwise
 from operator import add
 from typing import IO, Generic, Protocol, TypeAlias, TypeVar
 
 from voxseal.cpu import Item, Progress, Result
 from voxseal.errors import FileError
 from voxseal.evaluation.workers import Steps, Workers
+from voxseal.protect.sealing import Sealer
 
 StageProgress: TypeAlias = Callable[[str, int, int], None]
 """Called with the name of a stage, the steps of it that are done, and their total."""
@@ -65,33 +68,39 @@ class Spool(Generic[Item]):
 
     _file: IO[bytes]
     _offsets: list[int]
+    """Where each item starts, and where the last one ends."""
+
+    _sealer: Sealer
 
     def __len__(self) -> int:
-        return len(self._offsets)
+        return len(self._offsets) - 1
 
     def __iter__(self) -> Iterator[Item]:
-        for offset in self._offsets:
-            self._file.seek(offset)
-            yield pickle.load(self._file)
+        for start, stop in pairwise(self._offsets):
+            self._file.seek(start)
+            yield pickle.loads(self._sealer.open(self._file.read(stop - start), b""))
 
 
 @contextmanager
 def spooled(items: Iterable[Item]) -> Iterator[Spool[Item]]:
-    """Write `items` to a private file with no name, which goes when the block or process ends."""
+    """Write `items` to a private file with no name, which goes when the block or process ends.
+
+    The key is only ever in memory, so what stays in the disk's free blocks cannot be read.
+    """
     file = tempfile.TemporaryFile()  # noqa: SIM115  (closing must not hide a full disk's error)
     try:
-        offsets = []
+        offsets, sealer = [0], Sealer(secrets.token_bytes(32))
         for item in items:
-            offsets.append(file.tell())
             try:
-                pickle.dump(item, file, protocol=5)
+                file.write(sealer.seal(pickle.dumps(item, protocol=5), b""))
                 file.flush()
+                offsets.append(file.tell())
             except OSError as error:
                 raise FileError(
                     f"Cannot keep training data in {tempfile.gettempdir()}: {error.strerror}. "
                     "Set TMPDIR to a folder with 0.5 GB free for each hour of speech."
                 ) from error
-        yield Spool(file, offsets)
+        yield Spool(file, offsets, sealer)
     finally:
         with suppress(OSError):
             file.close()
