@@ -8,7 +8,7 @@ from sqlalchemy import event, func, select
 
 from tests.clips import enrolment_clips, probe_clip
 from tests.serving import Client, served
-from voxseal import VoiceStore
+from voxseal import Authenticator, VoiceStore
 from voxseal.auth import ledger
 from voxseal.server import service
 from voxseal.store import auditlog, schema
@@ -179,5 +179,7 @@ def test_the_service_prunes_counts_and_the_log(store, clock):
     assert rows() == [1, 2]
     clock.now += 3600
     assert rows() == [0, 2]
-    clock.now += 86_400
+    clock.now += 100 * 86_400
+    Authenticator(store).prune()  # It must not cut short what a service was told to keep.
+    assert len(auditlog.latest(store.vault, 9)) == 2
     assert rows() == [0, 0]

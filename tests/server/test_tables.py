@@ -75,6 +75,11 @@ def test_the_log_is_pruned_by_age_and_by_number(vault):
             auditlog.append(connection, auditlog.Entry("list", "listed", "id", at=at))
     assert after_pruning(before=2, keep=100) == [2, 3, 4, 5]
     assert after_pruning(before=0, keep=2) == [4, 5]
+    with vault.database.write() as connection:
+        for at in range(6, 50):
+            auditlog.append(connection, auditlog.Entry("list", "listed", "flood", at=at))
+    assert len(after_pruning(before=None, keep=None)) == 46
+    assert after_pruning(before=None, keep=5) == [4, 5, 47, 48, 49]
 
 
 def test_writing_rows_cannot_widen_or_import_a_token(vault):

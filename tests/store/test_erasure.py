@@ -103,17 +103,19 @@ def test_nothing_of_deleted_users_stays_in_the_file(opened, path):
 def test_nothing_of_pruned_entries_stays_in_the_file(opened, path):
     """The log is not padded, since it only grows at one end and is cut at the other."""
     (store, tag), rng = opened, random.Random(0)
-    now, tags = 1.9e9, []
+    now, tags, times = 1.9e9, [], []
     for _ in range(20):
         with store.vault.database.write() as connection:
             for _ in range(30):
                 tags.append(tag(str(len(tags))))
                 caller, now = "c" * rng.randint(1, 50), now + rng.random()
                 entry = auditlog.Entry("enroll", auditlog.BEGUN, caller, tags[-1], now)
+                times.append(now)
                 auditlog.append(connection, entry)
                 auditlog.conclude(connection, entry, rng.choice(["added", "too_many_attempts"]))
             auditlog.rehearse(connection)
-            auditlog.prune(connection, before=1.9e9, keep=(kept := rng.randint(150, 175)))
+            kept = rng.randint(150, 175)
+            auditlog.prune(connection, before=times[-kept:][0], keep=None)
         assert traces(path, tags) == {*tags[-kept:]}
 
 

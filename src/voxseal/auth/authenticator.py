@@ -66,7 +66,8 @@ class Authenticator(Registrar):
         screening: The limit on all of one caller's searches with `screen=True`. A higher rate
             makes each search stricter, so that it gives no more chances at a user than `per_user`.
         audit_days: For how long the log keeps an entry.
-        audit_entries: The most entries that it keeps. Both bound the service's entries too.
+        audit_entries: The most entries that it keeps. Both bound the service's entries too, so by
+            default this object removes none.
         prune_every: About how many calls pass between automatic calls of `prune`. 0 is never.
         word_model: A folder with the model that checks a challenge's words. By default it is
             `VOXSEAL_WORD_MODEL`, or a copy that is downloaded once.
@@ -85,8 +86,8 @@ class Authenticator(Registrar):
         per_user: Limit = PER_USER,
         per_caller: Limit = PER_CALLER,
         screening: Rate = SCREENING,
-        audit_days: float = 90,
-        audit_entries: int = 5_000_000,
+        audit_days: float | None = None,
+        audit_entries: int | None = None,
         prune_every: int = 1000,
         word_model: PathLike | None = None,
     ) -> None:

@@ -49,9 +49,14 @@ class Account(NamedTuple):
 
 class Ledger:
     def __init__(
-        self, vault: EncryptedDatabase, audit_days: float, audit_entries: int, prune_every: int
+        self,
+        vault: EncryptedDatabase,
+        audit_days: float | None,
+        audit_entries: int | None,
+        prune_every: int,
     ) -> None:
-        if not (audit_days > 0 and audit_entries >= 1 and prune_every >= 0):
+        bounds = (each for each in (audit_days, audit_entries) if each is not None)
+        if not (all(each > 0 for each in bounds) and prune_every >= 0):
             raise errors.SettingError(
                 "audit_days and audit_entries must be above 0, and prune_every 0 or more."
             )
@@ -77,7 +82,7 @@ class Ledger:
         with self.write() as connection:
             attempts.prune(connection, now=now)
         with self.write() as connection:
-            before = now - self._audit_days * 86_400
+            before = self._audit_days and now - self._audit_days * 86_400
             auditlog.prune(connection, before=before, keep=self._audit_entries)
 
     def check_turn(self, accounts: Sequence[Account]) -> None:

@@ -2,9 +2,10 @@
 
 import secrets
 import time
+from bisect import bisect_right
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from voxseal.store.encrypted import EncryptedDatabase
 from voxseal.store.record import normal_name
@@ -15,6 +16,7 @@ BEGUN = "begun"
 """The outcome of a change until it is known. It stays if the process or the database fails."""
 
 _APPEND = insert(audit_log)
+_COUNT = select(func.count()).select_from(audit_log)
 _REHEARSAL_BYTES = 32_768
 
 
@@ -59,8 +61,26 @@ def latest(
     return [Entry(**checked(audit_log, row)._asdict()) for row in reversed(rows)]
 
 
-def prune(connection: Connection, *, before: float, keep: int) -> None:
-    """Remove the entries older than `before`, and all but the newest `keep`."""
-    newest_first = select(audit_log.c.at).order_by(audit_log.c.at.desc())
-    oldest_kept = connection.scalar(newest_first.offset(keep - 1).limit(1))
-    connection.execute(delete(audit_log).where(audit_log.c.at < max(before, oldest_kept or 0)))
+def prune(connection: Connection, *, before: float | None, keep: int | None) -> None:
+    """Remove the entries older than `before`, and then all but `keep`. None sets no bound.
+
+    The surplus is the oldest entries of the busiest callers, so a flood pushes out only its own.
+    """
+    if before is not None:
+        connection.execute(delete(audit_log).where(audit_log.c.at < before))
+    if keep is None or connection.execute(_COUNT).scalar_one() <= keep:
+        return
+    callers = select(audit_log.c.token_id, func.count()).group_by(audit_log.c.token_id)
+    counts = {caller: count for caller, count in connection.execute(callers)}
+    share = _fair_share(list(counts.values()), keep)
+    for caller in (each for each, count in counts.items() if count > share):
+        own = audit_log.c.token_id == caller
+        newest_first = select(audit_log.c.at).where(own).order_by(audit_log.c.at.desc())
+        oldest_kept = connection.scalar(newest_first.offset(share - 1).limit(1))
+        connection.execute(delete(audit_log).where(own, audit_log.c.at < (oldest_kept or 0)))
+
+
+def _fair_share(counts: list[int], total: int) -> int:
+    """The most that each may keep, and at least one, for all of them to fit in `total`."""
+    too_many = bisect_right(range(total + 1), total, key=lambda n: sum(min(n, c) for c in counts))
+    return max(too_many - 1, 1)
