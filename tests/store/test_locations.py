@@ -9,7 +9,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from tests import postgres
 from tests.people import VectorModel, probe, voice
-from voxseal import VoiceStore, errors
+from voxseal import Key, VoiceStore, errors
 from voxseal.store.locations import postgres_parameters, sqlite_uri
 
 sqlite_only = pytest.mark.parametrize("location", ["sqlite"], indirect=True)
@@ -123,3 +123,10 @@ def test_an_open_store_follows_a_file_that_was_overwritten(store, location, key,
     assert store.identify(probe(0))
     shutil.copy(twin, location)
     assert (store.identify(probe(0)).user, store.identify(probe(1)).user) == (None, "bob")
+
+
+def test_a_postgresql_database_with_no_encoding_holds_a_store(cluster):
+    url = cluster.new_database("ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
+    with VoiceStore.create(url, key=Key.generate(), model=VectorModel()) as store:
+        store.enroll("Zoë", voice(1))
+        assert store.verify("Zoë", probe(1))

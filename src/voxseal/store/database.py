@@ -272,7 +272,8 @@ def _postgres_engine(parameters: dict[str, str]) -> Engine:
         return create_engine(
             "postgresql+psycopg://",
             # Behind a pooler, the next transaction may be on a connection that prepared nothing.
-            connect_args={**parameters, "prepare_threshold": None},
+            # Without an encoding, a SQL_ASCII database would give bytes for text.
+            connect_args={"client_encoding": "utf8", **parameters, "prepare_threshold": None},
             isolation_level="READ COMMITTED",
             pool_size=_POSTGRES_CONNECTIONS,
             max_overflow=0,
