@@ -100,7 +100,7 @@ def test_unknown_names_cost_what_users_of_either_generation_do(store, monkeypatc
 
 
 def test_the_log_is_pruned_without_being_asked(store):
-    auth = Authenticator(store, prune_every=1)
+    auth = Authenticator(store, audit_days=90, prune_every=1)
     auth.record(auditlog.Entry("verify", "rejected", "old", at=time.time() - 91 * 86_400))
     auth.verify("alice", probe(0))
     assert logged(store) == ["library verify accepted"]

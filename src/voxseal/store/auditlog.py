@@ -71,7 +71,7 @@ def prune(connection: Connection, *, before: float | None, keep: int | None) -> 
     if keep is None or connection.execute(_COUNT).scalar_one() <= keep:
         return
     callers = select(audit_log.c.token_id, func.count()).group_by(audit_log.c.token_id)
-    counts = {caller: count for caller, count in connection.execute(callers)}
+    counts = dict(connection.execute(callers).all())
     share = _fair_share(list(counts.values()), keep)
     for caller in (each for each, count in counts.items() if count > share):
         own = audit_log.c.token_id == caller
