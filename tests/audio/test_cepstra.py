@@ -97,14 +97,16 @@ def test_warping_follows_equation_1(frames, window, levels, outlier):
     expected = np.empty_like(features)
     for frame in range(frames):
         start = np.clip(frame - size // 2, 0, frames - size)
-        descending_rank = rankdata(-features[start : start + size], axis=0)[frame - start]
+        descending_rank = rankdata(-features[start : start + size].astype(float), axis=0)[
+            frame - start
+        ]
         expected[frame] = norm.ppf((size + 0.5 - descending_rank) / size)
     np.testing.assert_allclose(warp(features, window=window), expected, atol=1e-6)
 
 
 def test_warping_ranks_real_features_exactly(samples):
     features = FrontEnd(warping=False).features(np.concatenate([samples, samples[::-1]]))
-    windows = sliding_window_view(features, 301, axis=0)
+    windows = sliding_window_view(features.astype(float), 301, axis=0)
     expected = norm.ppf((rankdata(windows, axis=2)[:, :, 150] - 0.5) / 301)
     np.testing.assert_allclose(warp(features)[150:-150], expected, atol=1e-6)
 
