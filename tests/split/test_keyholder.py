@@ -236,10 +236,12 @@ def test_malformed_and_oversized_questions_are_refused(make_store, keyholder):
     match, change = envelope.question, structs.replace
     [answer], huge = match.scores.answers, messages.Shape(4000, 6000, 20_480)
     seeds = (envelope.reply_key,)
+    faults = [{"ciphertext": each} for each in (b"", answer.ciphertext[:-9], bytes(70_001))]
+    faults += [{"offsets": answer.offsets + each} for each in (b"0", b"00")]
     questions = [
         *(
             change(match, scores=change(match.scores, answers=each))
-            for each in ([], [b""], [answer[:-9]], [answer] * 2)
+            for each in ([], [answer] * 2, *([answer._replace(**fault)] for fault in faults))
         ),
         change(match, scores=change(match.scores, shape=huge)),
         change(match, scores=change(match.scores, scales=[0.0])),
@@ -258,7 +260,7 @@ def test_malformed_and_oversized_questions_are_refused(make_store, keyholder):
 
     rng = random.Random(0)
     for _ in range(150):  # Mostly in the fields and in the headers of the ciphertexts.
-        at = rng.choice([0, body.index(answer), len(body) - 200]) + rng.randrange(200)
+        at = rng.choice([0, body.index(answer.ciphertext), len(body) - 200]) + rng.randrange(200)
         altered = body[:at] + rng.randbytes(1) + body[at + 1 :]
         assert keyholder.holder.respond("a", altered)[0] in (200, 400, 409)
 

@@ -1,5 +1,7 @@
 """The encrypted arithmetic, against NumPy and the plain Hamming score."""
 
+import os
+
 import numpy as np
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
@@ -104,10 +106,25 @@ def test_too_long_a_template_is_refused():
 def test_stored_values_and_decrypted_slots_are_uniform():
     ones = np.ones((1, 4096), int)
     stored = [encrypt(ones[0]).values for _ in range(2)]
-    slots = [SECRET.decrypt(answers_for(ones, ones)[1][0]) for _ in range(2)]
+    slots = [SECRET.decrypt(answers_for(ones, ones)[1][0].ciphertext) for _ in range(2)]
     for first, second in (stored, slots):
         assert kstest(first / MODULUS, "uniform").pvalue > 1e-6
         assert np.mean(first == second) < 0.01
+
+
+def test_a_prepared_blinding_is_used_once_even_after_a_fork(monkeypatch):
+    zeros, here = np.zeros((1, 4096), int), os.getpid()
+    PUBLIC.prepare(2)
+    prepared = [slots.copy() for slots, _ in PUBLIC._blindings[here]]
+
+    def is_prepared():
+        slots = SECRET.decrypt(answers_for(zeros, zeros)[1][0].ciphertext)
+        return [np.array_equal(slots, each) for each in prepared]
+
+    with monkeypatch.context() as child:
+        child.setattr(os, "getpid", lambda: here + 1)
+        assert is_prepared() == [False, False]
+    assert [is_prepared() for _ in range(3)] == [[False, True], [True, False], [False, False]]
 
 
 def test_the_noise_of_an_answer_does_not_follow_the_query():
@@ -115,7 +132,7 @@ def test_the_noise_of_an_answer_does_not_follow_the_query():
 
     def budget(query):
         [answer] = answers_for(query, np.ones((1, 4096), int))[1]
-        loaded = products._loaded(products.seal.Ciphertext(), answer)
+        loaded = products._loaded(products.seal.Ciphertext(), answer.ciphertext)
         assert loaded.coeff_modulus_size() == 1
         return SECRET._decryptor.invariant_noise_budget(loaded)
 

@@ -25,6 +25,7 @@ from voxseal.protect.sealing import Sealer
 
 _MOST_TRIES, _LONGEST_PAUSE_SECONDS = 6, 20
 _KEPT_CHUNKS = 400  # 52 MB
+_USUAL_ANSWERS = 3  # In a verification: for the bits, the stretches and the cohort.
 _REMEDIES = {
     "wrong_key": (
         "It is the wrong one, or has retired the key. Append its retired-*.key to its "
@@ -93,12 +94,14 @@ class KeyHolderClient:
 
     @contextmanager
     def fetching(self, *groups: Sequence[Padded]) -> Iterator[None]:
-        """Have the key holder encrypt the pads of these templates while the block runs."""
+        """While the block runs, fetch the pads of these templates and prepare for a question."""
         wanted = [(block, True) for each in groups for _, block in _blocks(each)]
 
         def fetch() -> None:
             with suppress(_StaleError):
-                list(self._pads(self._session or self._fetch(None, [])[0], wanted))
+                session = self._session or self._fetch(None, [])[0]
+                list(self._pads(session, wanted))
+                session.key.prepare(_USUAL_ANSWERS)
 
         pool = ThreadPoolExecutor(1)
         fetched = pool.submit(fetch)

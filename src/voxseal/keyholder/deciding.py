@@ -22,10 +22,11 @@ def scores_in(question: Match | Reach) -> list[Scores]:
 def check(question: Match | Reach) -> None:
     """Refuse what does not fit together before decrypting, so that no refusal is an answer."""
     for each in scores_in(question):
-        shape = each.shape
+        shape, layout = each.shape, each.shape.layout
         if not (
             shape.queries * shape.templates <= _MOST_PRODUCTS
-            and (len(each.answers), len(each.scales)) == (shape.layout.answers, shape.templates)
+            and (len(each.answers), len(each.scales)) == (layout.answers, shape.templates)
+            and all(map(layout.fits, each.answers))
         ):
             raise SettingError("The scores do not have the shape that they state.")
     if isinstance(question, Match):

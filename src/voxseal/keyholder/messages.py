@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 from voxseal.protect.schemes.split.pads import WRAPPED_BYTES
-from voxseal.protect.schemes.split.products import LARGEST_PRODUCT, Layout
+from voxseal.protect.schemes.split.products import LARGEST_PRODUCT, Answer, Layout
 from voxseal.recognition.cohort import COHORT_USERS
 from voxseal.recognition.judging import Conditions
 from voxseal.recognition.profiles import MAX_TEMPLATES
@@ -72,7 +72,7 @@ class Scores(Message, frozen=True):
     """Encrypted and blinded products, and what makes scores of them."""
 
     shape: Shape
-    answers: Annotated[list[Annotated[bytes, Meta(max_length=70_000)]], Meta(max_length=900)]
+    answers: Annotated[list[Answer], Meta(max_length=900)]
     scales: Annotated[list[Annotated[float, Meta(ge=1, le=1e9)]], Meta(max_length=_MOST_TEMPLATES)]
     sketched: bool
 

@@ -1,23 +1,26 @@
 """Products of clear queries with padded templates, of which only the key holder learns the values.
 
 A ciphertext's 4,096 slots are divided into cells, one for each pair of a query and a template. The
-serving side multiplies slot by slot, and adds random numbers that sum to the right constant in
-each cell. The key holder sums each cell. That needs no rotations and no evaluation keys.
+serving side multiplies slot by slot, and adds a random number to every slot. With the ciphertext
+goes an offset for each cell, which cancels the sum of those numbers. The key holder sums each cell
+and its offset. That needs no rotations and no evaluation keys.
 
 All lattice arithmetic is Microsoft SEAL's, through TenSEAL.
 """
 
+import operator
 import os
 import secrets
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from tenseal import sealapi as seal
@@ -30,6 +33,7 @@ from voxseal.protect.schemes.split.pads import MODULUS, pad
 SLOTS = 4096
 LARGEST_PRODUCT = MODULUS // 2
 _MOST_COLUMNS, _MOST_BLOCK_NUMBERS = 256, 2**19
+_MOST_ANSWER_BYTES = 70_000
 
 # In bits: the prime that an answer keeps, the one that is dropped from it, and SEAL's special one.
 # SEAL allows 109 in all for 128-bit security at this degree, and checks that.
@@ -77,18 +81,40 @@ class Layout:
         """The ciphertexts that hold all products: for each block, one for each group."""
         return len(self.blocks) * len(self.groups)
 
-    def spread(self, cells: Integers) -> Integers:
-        """From (rows or 1, columns or 1, length) to the slots of each chunk: (chunks, SLOTS)."""
-        whole = np.zeros((*cells.shape[:2], self.chunks * self.width), np.int64)
-        whole[..., : self.length] = cells % MODULUS
-        slots = np.zeros((self.chunks, SLOTS), np.int64)
-        for chunk, own in zip(slots, np.split(whole, self.chunks, axis=2), strict=True):
-            self.cells(chunk)[:] = own
-        return slots
+    def template_slots(self, templates: Integers) -> Iterator[list[int]]:
+        """Each chunk's slots, with every one of a block's `templates` down its column."""
+        for chunk in self._chunked(templates, self.columns):
+            yield chunk.ravel().tolist() * self.rows
 
-    def cells(self, slots: Integers) -> Integers:
-        """A view of shape (rows, columns, width)."""
-        return slots[: self.rows * self.columns * self.width].reshape(self.rows, self.columns, -1)
+    def query_slots(self, queries: Integers) -> Iterator[list[int]]:
+        """Each chunk's slots, with every one of a group's `queries` along its row."""
+        for chunk in self._chunked(queries, self.rows):
+            yield reduce(operator.iadd, (row * self.columns for row in chunk.tolist()))
+
+    def _chunked(self, vectors: Integers, count: int) -> Integers:
+        """Shape (chunks, count, width), filled with zeros."""
+        whole = np.zeros((count, self.chunks * self.width), np.int64)
+        whole[: len(vectors), : self.length] = vectors % MODULUS
+        return whole.reshape(count, self.chunks, self.width).swapaxes(0, 1)
+
+    def fits(self, answer: "Answer") -> bool:
+        return (
+            len(answer.ciphertext) <= _MOST_ANSWER_BYTES
+            and len(answer.offsets) == 2 * self.rows * self.columns
+        )
+
+    def sums(self, slots: Integers) -> Integers:
+        """Of each cell. Shape (rows, columns)."""
+        cells = slots[: self.rows * self.columns * self.width]
+        return np.asarray(cells.reshape(self.rows, self.columns, -1).sum(axis=2))
+
+
+class Answer(NamedTuple):
+    """One group's products with one block. Its slots and its offsets each look uniform."""
+
+    ciphertext: bytes
+    offsets: bytes
+    """16 bits for each cell."""
 
 
 class SecretKey:
@@ -103,22 +129,24 @@ class SecretKey:
 
     def encrypt_pads(self, layout: Layout, pads: Sequence[Integers]) -> list[bytes]:
         """Those of one block."""
-        chunks = layout.spread(_filled(np.array(pads), layout.columns)[None])
+        chunks = layout.template_slots(np.array(pads))
         return [_saved(self._encryptor.encrypt_symmetric(_encoded(each))) for each in chunks]
 
-    def decrypt_products(self, layout: Layout, answers: Sequence[bytes]) -> Integers:
+    def decrypt_products(self, layout: Layout, answers: Sequence[Answer]) -> Integers:
         """Shape (queries, templates)."""
         products = np.empty((layout.queries, layout.templates), np.int64)
         places = product(layout.blocks, layout.groups)
         for (block, group), answer in zip(places, answers, strict=True):
             rows, columns = products[group, block].shape
-            products[group, block] = layout.cells(self.decrypt(answer)).sum(axis=2)[:rows, :columns]
+            sums = layout.sums(self.decrypt(answer.ciphertext))
+            sums += np.frombuffer(answer.offsets, "<u2").reshape(sums.shape)
+            products[group, block] = sums[:rows, :columns]
         return (products + LARGEST_PRODUCT) % MODULUS - LARGEST_PRODUCT
 
-    def decrypt(self, answer: bytes) -> Integers:
+    def decrypt(self, ciphertext: bytes) -> Integers:
         """Its slots."""
         plain = seal.Plaintext()
-        _checked(lambda: self._decryptor.decrypt(_loaded(seal.Ciphertext(), answer), plain))
+        _checked(lambda: self._decryptor.decrypt(_loaded(seal.Ciphertext(), ciphertext), plain))
         return np.array(_encoder().decode_uint64(plain), np.int64)
 
 
@@ -128,6 +156,13 @@ class PublicKey:
     def __init__(self, data: bytes) -> None:
         self._encryptor = seal.Encryptor(_context(), _loaded(seal.PublicKey(), data))
         self._evaluator = seal.Evaluator(_context())
+        # By process, since a blinding that a forked child used again would hide nothing.
+        self._blindings: dict[int, list[tuple[Integers, Any]]] = defaultdict(list)
+
+    def prepare(self, answers: int) -> None:
+        """Do the part of that many `answers` that does not depend on their queries."""
+        while len(spare := self._blindings[os.getpid()]) < answers:
+            spare.append(self._blinding())
 
     def load_pads(self, chunks: Sequence[bytes]) -> list[Any]:
         """One block's, in the form in which they multiply fastest."""
@@ -138,17 +173,17 @@ class PublicKey:
 
     def encrypt_products(
         self, layout: Layout, queries: Integers, padded: Integers, pads: Sequence[Any]
-    ) -> bytes:
+    ) -> Answer:
         """One answer: q·(t + r) − q·r, for some `queries` and one block's `padded` templates."""
-        evaluator, queries = self._evaluator, _filled(queries, layout.rows)
-        blinding = pad(secrets.token_bytes(KEY_BYTES), 0, SLOTS)
-        cells, known = layout.cells(blinding), queries @ _filled(padded, layout.columns).T
-        cells[..., 0] = (cells[..., 0] - cells.sum(axis=2) + known) % MODULUS
-        # A fresh encryption, and not a plain sum, since it must also hide how the rest was made.
-        self._encryptor.encrypt(_encoded(blinding), answer := seal.Ciphertext())
-        terms = []
-        for slots, chunk in zip(layout.spread(-queries[:, None]), pads, strict=True):
-            if slots.any():  # SEAL refuses to multiply by zero.
+        try:
+            blinding, answer = self._blindings[os.getpid()].pop()
+        except IndexError:
+            blinding, answer = self._blinding()
+        offsets = -layout.sums(blinding)
+        offsets[: len(queries), : len(padded)] += queries @ padded.T
+        evaluator, terms = self._evaluator, []
+        for slots, chunk in zip(layout.query_slots(-queries), pads, strict=True):
+            if any(slots):  # SEAL refuses to multiply by zero.
                 evaluator.transform_to_ntt_inplace(plain := _encoded(slots), chunk.parms_id())
                 evaluator.multiply_plain(chunk, plain, term := seal.Ciphertext())
                 terms.append(term)
@@ -159,7 +194,13 @@ class PublicKey:
             evaluator.add_inplace(answer, terms[0])
         # The noise is about 2^24 and depends on the queries. This divides it by 2^53, and rounds.
         evaluator.mod_switch_to_next_inplace(answer)
-        return _saved(answer)
+        return Answer(_saved(answer), (offsets % MODULUS).astype("<u2").tobytes())
+
+    def _blinding(self) -> tuple[Integers, Any]:
+        """Freshly encrypted, since it must also hide how the rest of an answer was made."""
+        slots = pad(secrets.token_bytes(KEY_BYTES), 0, SLOTS)
+        self._encryptor.encrypt(_encoded(slots.tolist()), encrypted := seal.Ciphertext())
+        return slots, encrypted
 
 
 @cache
@@ -176,13 +217,10 @@ def _encoder() -> Any:
     return seal.BatchEncoder(_context())
 
 
-def _encoded(slots: Integers) -> Any:
-    _encoder().encode(slots.tolist(), plain := seal.Plaintext())
+def _encoded(slots: list[int]) -> Any:
+    """Any further slots are zero."""
+    _encoder().encode(slots, plain := seal.Plaintext())
     return plain
-
-
-def _filled(matrix: Integers, rows: int) -> Integers:
-    return np.concatenate([matrix, np.zeros((rows - len(matrix), matrix.shape[1]), np.int64)])
 
 
 def _saved(public: Any) -> bytes:
