@@ -47,11 +47,11 @@ class RandomProjection:
 
     def project(self, vector: Floats) -> Floats:
         """The values behind the bits, with a mean square near one. Shape (bits,)."""
-        if vector.shape != (self.dimension,):
-            raise SettingError(f"Expected {self.dimension} coefficients, not shape {vector.shape}.")
         return np.asarray(self._project_rows(vector[None])[0])
 
     def _project_rows(self, vectors: Floats) -> Floats:
+        if (shape := vectors.shape[1:]) != (self.dimension,):
+            raise SettingError(f"Expected {self.dimension} coefficients, not shape {shape}.")
         _, blocks, width = self._signs.shape
         values = np.zeros((len(vectors), blocks, width), dtype=np.float32)
         compensated = vectors - vectors @ self._nuisance.T @ self._nuisance
