@@ -21,7 +21,6 @@ from voxseal.audio.channels import find_speech
 from voxseal.errors import CorpusError, FileError, SettingError
 from voxseal.evaluation import workers as workers_module
 from voxseal.evaluation.corpus import Clip, Corpus
-from voxseal.evaluation.corpus import analysis as analysis_module
 from voxseal.evaluation.corpus.analysis import Analysis
 from voxseal.evaluation.training import RECIPES, train
 from voxseal.evaluation.training.calibrating import recalibration
@@ -29,6 +28,7 @@ from voxseal.evaluation.training.fitting import fit_ubm, fit_whitening
 from voxseal.evaluation.training.material import training_clips
 from voxseal.evaluation.training.passes import Passes, spooled
 from voxseal.evaluation.workers import local_workers, open_workers
+from voxseal.recognition import calibrating
 from voxseal.recognition.embeddings import Probe, Voice
 
 PASSES = Passes(local_workers(1))
@@ -256,8 +256,8 @@ def test_a_large_corpus_is_calibrated_on_a_sample_that_gives_the_same_thresholds
             tracemalloc.stop()
 
     whole, whole_peak = calibrated()
-    monkeypatch.setattr(analysis_module, "_MOST_CALIBRATION_TRIALS", 20_000)
-    monkeypatch.setattr(analysis_module, "_FEWEST_CALIBRATION_PROBES", 1)
+    monkeypatch.setattr(calibrating, "_MOST_TRIALS", 20_000)
+    monkeypatch.setattr(calibrating, "_FEWEST_PROBES", 1)
     sampled, sampled_peak = calibrated()
     assert sampled_peak < whole_peak / 3
     assert sampled.centre == pytest.approx(whole.centre, abs=0.1 * whole.spread)

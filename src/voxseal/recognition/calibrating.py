@@ -18,6 +18,7 @@ from voxseal.recognition.threshold import deviations
 DEFAULT_CODE = {"name": "projection", "bits": 4096}
 _SEEDS = [bytes([number]) * 32 for number in range(1, 5)]
 _MOST_SPEAKERS = 1000
+_FEWEST_PROBES, _MOST_TRIALS = 2_000, 2_000_000
 _GROUP = 3
 _MOST_SEGMENTS = 8
 _STRANGER_SHARE = 0.001
@@ -38,7 +39,7 @@ def calibrate(
     The constants that are not measured here are kept from an `earlier` one.
     """
     speakers = np.array(list(voices)[:_MOST_SPEAKERS])
-    labelled = list(probes)
+    labelled = _sample(list(probes), len(voices))
     if len(speakers) < 3 or len(labelled) < 3:
         raise CorpusError(
             "Calibration needs at least 3 speakers with speech to enrol and to compare, and 40 "
@@ -72,6 +73,12 @@ def calibrate(
         "own_cosine": own_cosine(voices),
     }
     return replace(earlier, **measured) if earlier else Calibration(**measured)
+
+
+def _sample(probes: list[tuple[str, Probe]], speakers: int) -> list[tuple[str, Probe]]:
+    """As many as a calibration needs, since it keeps each one's score for every speaker."""
+    count = max(_FEWEST_PROBES, _MOST_TRIALS // max(1, speakers))
+    return [probes[at] for at in np.sort(np.random.default_rng(0).permutation(len(probes))[:count])]
 
 
 def calibrate_band(

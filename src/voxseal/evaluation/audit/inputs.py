@@ -10,7 +10,7 @@ from voxseal.binary.fusion import join
 from voxseal.cpu import Progress, single_threaded
 from voxseal.errors import CorpusError
 from voxseal.evaluation.audit.bands import StandInModel
-from voxseal.evaluation.corpus.analysis import Analysis, calibration_sample
+from voxseal.evaluation.corpus.analysis import Analysis
 from voxseal.evaluation.corpus.reading import ClipReader
 from voxseal.evaluation.corpus.vectors import Vectors
 from voxseal.evaluation.measuring.binarisers import centred
@@ -120,7 +120,7 @@ def _calibrated(name: str, analysis: Analysis) -> tuple[SpeakerModel, Analysis]:
         for vector in voice.vectors[:_SEGMENTS_PER_STRANGER]
     ]
     first = next(iter(voices.values()))
-    prior = calibrate(DEFAULT_CODE, voices, calibration_sample(strangers, len(voices)))
+    prior = calibrate(DEFAULT_CODE, voices, strangers)
     note = "There is no calibrated model, so one was calibrated on the enrolments, not the probes."
     return (
         StandInModel(name, first.vectors.shape[1], prior, first.fingerprint),

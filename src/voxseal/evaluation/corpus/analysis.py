@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
 
-import numpy as np
-
 from voxseal.audio.channels import read_speech
 from voxseal.audio.recording import Audio
 from voxseal.cpu import Progress
@@ -22,9 +20,6 @@ from voxseal.models.base import SpeakerModel
 from voxseal.recognition.bands import Band
 from voxseal.recognition.embedder import Embedder
 from voxseal.recognition.embeddings import Probe, Voice
-
-_MOST_CALIBRATION_TRIALS = 2_000_000
-_FEWEST_CALIBRATION_PROBES = 2000
 
 
 class VectorSource(Protocol):
@@ -116,12 +111,6 @@ class Analysis:
     @property
     def usable_probes(self) -> list[tuple[str, Probe]]:
         return [(speaker, probe) for speaker, _, probe in self.probes if probe]
-
-
-def calibration_sample(probes: list[tuple[str, Probe]], speakers: int) -> list[tuple[str, Probe]]:
-    """As many of `probes` as a calibration needs. It keeps each one's score for every speaker."""
-    count = max(_FEWEST_CALIBRATION_PROBES, _MOST_CALIBRATION_TRIALS // max(1, speakers))
-    return [probes[at] for at in np.sort(np.random.default_rng(0).permutation(len(probes))[:count])]
 
 
 def analyse_corpus(

@@ -17,7 +17,7 @@ from voxseal.binary.hamming import HammingScheme
 from voxseal.binary.projection import learn_nuisance
 from voxseal.cpu import Progress
 from voxseal.errors import CorpusError
-from voxseal.evaluation.corpus.analysis import Analysis, calibration_sample
+from voxseal.evaluation.corpus.analysis import Analysis
 from voxseal.evaluation.corpus.clips import Corpus
 from voxseal.evaluation.corpus.reading import ClipReader
 from voxseal.evaluation.training.material import Block, Group, Tally
@@ -68,8 +68,7 @@ def recalibration(
         binariser = {**DEFAULT_CODE, "damping": damping}
         if background.telephone:
             line |= {"code": DEFAULT_CODE, "whitening": background.telephone.to_text()}
-    voices = analysis.voices
-    probes = calibration_sample(analysis.usable_probes, len(voices))
+    voices, probes = analysis.voices, analysis.usable_probes
     wide = calibrate(binariser, voices, probes, earlier=model.prior)
 
     def measured(band: Band, **settings: Any) -> dict[str, Any] | None:
@@ -174,8 +173,7 @@ def first_calibration(
     Such speakers differ more than strangers will. The default threshold is then raised to most of
     the way from their impostor scores to their genuine ones.
     """
-    voices = analysis.voices
-    probes = calibration_sample(analysis.usable_probes, len(voices))
+    voices, probes = analysis.voices, analysis.usable_probes
     calibration = calibrate(binariser, voices, probes)
     if len(voices) >= GOOD_SPEAKERS and not any(map(model.trained_on, voices)):
         return calibration
