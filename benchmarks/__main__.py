@@ -14,8 +14,10 @@ NAMES = [
     "frontend",
     "ubm",
     "store",
+    "split",
     "lock",
     "service",
+    "interfaces",
     "commands",
 ]
 

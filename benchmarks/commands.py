@@ -1,4 +1,4 @@
-"""Each command from a cold process, on a small and a large input."""
+"""Commands from a cold process, and those that take a corpus on one ten times as large."""
 
 import csv
 import os
@@ -14,60 +14,68 @@ import soundfile
 from benchmarks.timing import Row
 from voxseal.audio.decode import decode
 
+CORPUS_SPEAKERS = (40, 4)  # The larger first, since its calibration is the one that is then used.
+
+
+def command_line(*arguments, env, cwd=None, statuses=(0, 1)):
+    """Run `voxseal`. A rejection is as good as an acceptance."""
+    command = [sys.executable, "-m", "voxseal", *arguments]
+    result = subprocess.run(command, cwd=cwd, env=os.environ | env, capture_output=True, text=True)
+    if result.returncode not in statuses:
+        raise RuntimeError(f"{arguments[0]} ended with {result.returncode}: {result.stderr}")
+
 
 def run(data):
     corpus = (data / "speech/read-test").resolve()
     speakers = sorted(folder for folder in corpus.iterdir() if folder.is_dir())
-    clips = sorted(speakers[0].iterdir())
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        speech = np.concatenate([decode(clip).samples[0] for clip in clips])
-        soundfile.write(folder / "long.wav", np.resize(speech, 600 * 16_000), 16_000)
-        soundfile.write(folder / "too-long.flac", np.resize(speech, 1_200 * 16_000), 16_000)
-        (folder / "few").mkdir()
-        for speaker in speakers[1:6]:
-            (folder / "few" / speaker.name).symlink_to(speaker)
-        with (folder / "few.csv").open("w", newline="") as file:
-            rows = [(clip, clip.parent.name) for clip in sorted(folder.glob("few/*/*"))]
-            csv.writer(file).writerows([("path", "speaker"), *rows])
-        few = f"{len(rows)} clips of 5 speakers"
-        settings = {
+        env = {
             "VOXSEAL_STORE": "voices.db",
             "VOXSEAL_KEY_FILE": "voices.key",
             "VOXSEAL_MODEL": str((data / "models/campplus.onnx").resolve()),
             "XDG_DATA_HOME": name,
         }
-        commands = {
-            "demo": ["demo"],
-            "compare, two 4 s clips": ["compare", *clips[:2]],
-            "compare, 4 s and 10 minutes": ["compare", clips[0], "long.wav"],
-            "init": ["init"],
-            "enroll, three 4 s clips": ["enroll", "a", *clips[:3]],
-            "enroll, 10 minutes": ["enroll", "a", "long.wav", "--replace"],
-            f"enroll --from, {few}": ["enroll", "--from", "few"],
-            "verify, 4 s": ["verify", "a", clips[3]],
-            "verify, 10 minutes": ["verify", "a", "long.wav"],
-            "verify, 20 minutes (refused)": ["verify", "a", "too-long.flac"],
-            "identify, 4 s": ["identify", clips[3]],
-            "list": ["list"],
-            "rotate-key": ["rotate-key"],
-            "copy": ["copy", "backup.db"],
-            "delete": ["delete", "a"],
-            f"evaluate, {few}": ["evaluate", "few.csv"],
-            f"reproduce, {few}": ["reproduce", "few.csv", "--model", "paper"],
-            f"audit, {few}": ["audit", "few.csv"],
-            f"train, {few}": ["train", "few.csv", "--recipe", "paper", "--out", "new.voxmodel"],
-            f"calibrate, {few}": ["calibrate", "few.csv"],
-        }
+        commands = on_a_store(folder, sorted(speakers[0].iterdir()))
+        for count in CORPUS_SPEAKERS:
+            commands |= on_a_corpus(folder / str(count), speakers[:count])
         for work, arguments in commands.items():
             start = time.perf_counter()
-            result = subprocess.run(
-                [sys.executable, "-m", "voxseal", *arguments],
-                cwd=folder,
-                env=os.environ | settings,
-                capture_output=True,
-                text=True,
-            )
-            if result.returncode != (2 if "refused" in work else 0):
-                raise RuntimeError(f"{work} ended with {result.returncode}: {result.stderr}")
+            command_line(*arguments, env=env, cwd=folder, statuses=[2 if "refused" in work else 0])
             yield Row(f"voxseal {work}", time.perf_counter() - start)
+
+
+def on_a_store(folder, clips):
+    speech = np.concatenate([decode(clip).samples[0] for clip in clips])
+    soundfile.write(folder / "long.wav", np.resize(speech, 600 * 16_000), 16_000)
+    soundfile.write(folder / "too-long.flac", np.resize(speech, 1_200 * 16_000), 16_000)
+    return {
+        "demo": ["demo"],
+        "init": ["init"],
+        "enroll, three 4 s clips": ["enroll", "a", *clips[:3]],
+        "enroll, 10 minutes": ["enroll", "a", "long.wav", "--replace"],
+        "verify, 20 minutes (refused)": ["verify", "a", "too-long.flac"],
+        "list": ["list"],
+        "rotate-key": ["rotate-key"],
+        "copy": ["copy", "backup.db"],
+        "delete": ["delete", "a"],
+    }
+
+
+def on_a_corpus(folder, speakers):
+    folder.mkdir()
+    for speaker in speakers:
+        (folder / f"{speaker.name} of {len(speakers)}").symlink_to(speaker)
+    rows = [(clip, clip.parent.name) for clip in sorted(folder.glob("*/*"))]
+    with (table := folder.with_suffix(".csv")).open("w", newline="") as file:
+        csv.writer(file).writerows([("path", "speaker"), *rows])
+    commands = {
+        "enroll --from": ["enroll", "--from", folder],
+        "evaluate": ["evaluate", table],
+        "audit": ["audit", table],
+        "reproduce": ["reproduce", table, "--model", "paper"],
+        "train": ["train", table, "--recipe", "paper", "--out", folder.with_suffix(".voxmodel")],
+        "calibrate": ["calibrate", table],
+    }
+    size = f"{len(rows):,} clips of {len(speakers)} speakers"
+    return {f"{work}, {size}": arguments for work, arguments in commands.items()}
