@@ -80,8 +80,23 @@ def assert_whole(store, john):
     assert count.failures == pytest.approx(2, abs=0.01)
 
 
-def test_a_store_opens_whole_and_goes_on(old, john):
+def change(location):
+    with VoiceStore.open(location, key=KEY) as store:
+        store.set_fmr(0.01)
+
+
+def test_reading_leaves_a_store_to_the_first_release(old, john, tmp_path):
+    before = tables(old)
     with VoiceStore.open(old, key=KEY) as store:
+        assert_whole(store, john)
+        assert store.identify(john).score == pytest.approx(EXPECTED["scores"]["John"], abs=0.005)
+        assert store.copy_to(tmp_path / "copy.db") == 2
+    assert (tables(old), format_of(old), format_of(tmp_path / "copy.db")) == (before, 1, 2)
+
+
+def test_a_store_migrates_whole_and_goes_on(old, john):
+    with VoiceStore.open(old, key=KEY) as store:
+        Authenticator(store)
         assert (format_of(old), store.info().generation) == (2, 1)
         assert_whole(store, john)
         with store.vault.read() as transaction:
@@ -103,7 +118,7 @@ def plain_records(location):
 
 def test_migration_erases_what_records_said_of_other_users(old):
     before = plain_records(old)
-    VoiceStore.open(old, key=KEY).close()
+    change(old)
     after = plain_records(old)
     # By format 1's layout: for each band a cohesion and 516 bytes of counts, then the name.
     counts = [slice(-256 - 524 * band + 8, -256 - 524 * (band - 1)) for band in (1, 2)]
@@ -137,7 +152,7 @@ def test_a_damaged_model_is_not_written_into_the_header(old):
     with closing(SqlDatabase(old)) as database, database.write() as connection:
         connection.execute(update(schema.model).values(sealed_record=b"damaged"))
     with pytest.raises(errors.DamagedError):
-        VoiceStore.open(old, key=KEY)
+        change(old)
     assert format_of(old) == 1
 
 
@@ -155,7 +170,7 @@ def test_a_damaged_file_is_not_moved_into_new_tables_until_it_is_repaired(old, j
         assert_whole(store, john)
 
 
-def open_until(location, steps, how):
+def change_until(location, steps, how):
     """Die, or have the database fail, at the given statement or commit."""
     counter = itertools.count()
 
@@ -168,7 +183,7 @@ def open_until(location, steps, how):
     event.listen(Engine, "after_cursor_execute", step)
     event.listen(Engine, "commit", step)
     try:
-        VoiceStore.open(location, key=KEY).close()
+        change(location)
     except errors.StoreError:
         os._exit(3)
 
@@ -177,7 +192,7 @@ def open_until(location, steps, how):
 def test_stopped_at_any_statement_it_is_all_or_nothing(old, john, how):
     before = tables(old)
     for steps in range(300):
-        process = FORK.Process(target=open_until, args=(old, steps, how))
+        process = FORK.Process(target=change_until, args=(old, steps, how))
         process.start()
         process.join()
         if format_of(old) == 2:
@@ -200,10 +215,11 @@ def open_together(location, barrier):
 
     SqlDatabase.write = once_all_have_seen_format_1
     with VoiceStore.open(location, key=KEY) as store:
+        Authenticator(store)
         assert store.info().format == 2
 
 
-def test_racing_openers_migrate_once(old, john):
+def test_racing_services_migrate_once(old, john):
     barrier = FORK.Barrier(4)
     processes = [FORK.Process(target=open_together, args=(old, barrier)) for _ in range(4)]
     for process in processes:
@@ -236,7 +252,7 @@ def test_a_reader_follows_a_migration_that_it_could_not_make(old, john):
         with pytest.raises(errors.StoreError, match="read-only"):
             reader.delete("John")
         assert tables(old) == before
-        VoiceStore.open(old, key=KEY).close()
+        change(old)
         assert reader.info().format == 2
         assert_whole(reader, john)
 

@@ -62,6 +62,7 @@ class Ledger:
             )
         self._audit_days, self._audit_entries = audit_days, audit_entries
         self._vault, self._prune_every = vault, prune_every
+        vault.migrate()  # Now, since counts and entries are written without the header.
         # Counts and entries lock only their own rows, so they need not wait for a rotation.
         self.write = vault.database.write
         with vault.read() as transaction:

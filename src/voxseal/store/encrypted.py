@@ -80,7 +80,7 @@ class EncryptedDatabase:
         with self.read() as transaction:
             older = transaction.format < schema.FORMAT
         if older and not self.database.write_protected:
-            # Reading needs no migration. A later write tries again, and reports what is wrong.
+            # A later write tries again, and reports what is wrong.
             with suppress(StoreError, DamagedError), self.write():
                 pass
 

@@ -131,7 +131,7 @@ class VoiceStore:
         model: ModelSpec | None = None,
         threads: int | None = None,
     ) -> Self:
-        """Open a store. One of an older format is migrated, unless it is read-only.
+        """Open a store. One of an older format stays as it is, until a change migrates it.
 
         Args:
             location: A path or a `postgresql://` URL.
@@ -149,7 +149,6 @@ class VoiceStore:
             store = cls(EncryptedDatabase.open(database, key), threads=threads)
             if model is not None:
                 store._recognisers.locate(model)
-            store.vault.migrate()  # Last, so that a store which is refused stays as it was.
             on_error.pop_all()
         return store
 
