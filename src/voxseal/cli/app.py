@@ -86,8 +86,17 @@ def _start_quickly(command: str | None) -> None:
         gc.disable()
 
 
+def _forbid_core_dumps() -> None:
+    """A crash would otherwise put this process's keys, templates and audio on a disk."""
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+
+
 def main() -> None:
     fill_closed_streams()
+    _forbid_core_dumps()
     _start_quickly(command := sys.argv[1] if len(sys.argv) > 1 else None)
     try:
         build_app(only=command)(prog_name="voxseal")

@@ -76,7 +76,6 @@ def serve(
     from voxseal.server import listening
     from voxseal.server.keyholder import create_keyholder_app
 
-    listening.forbid_core_dumps()
     holder = KeyHolder((kept := _folder(folder)).key, limits)
     tls = listening.load_tls(where.tls_cert, where.tls_key)
     with listening.listen(where.host, port, encrypted=bool(tls) or where.behind_proxy) as listener:

@@ -114,7 +114,6 @@ def serve_command(
     given = {field.name: context.params[field.name] for field in fields(Settings)}
     given["grammars"] = grammars or Settings.grammars
     settings = Settings(**given)
-    listening.forbid_core_dumps()
     tls = listening.load_tls(where.tls_cert, where.tls_key)
     # uvicorn finishes the requests in progress and then raises the signal again.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -6,7 +6,6 @@ import math
 import os
 import socket
 import ssl
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -23,14 +22,6 @@ from voxseal.server.settings import Settings
 
 _SHUTDOWN_SECONDS = 20
 _LAST_WAIT_SECONDS = 2
-
-
-def forbid_core_dumps() -> None:
-    """A crash would otherwise put this process's keys, templates and audio on a disk."""
-    if sys.platform != "win32":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 
 def load_tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
