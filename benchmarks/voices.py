@@ -216,7 +216,7 @@ class Bench:
         by_telephone = self.enrolments(lambda path: audio(telephone(sentence(path))))
         for kind, voices in [("by telephone", by_telephone), ("in the wide band", self.voices)]:
             calls = []
-            for seed in range(2):
+            for seed in range(6):
                 names = np.random.default_rng(seed).permutation(self.people.names).tolist()
                 with self.store_of(names[:20], voices, seed) as store:
                     calls += parallel_map(partial(call, store, names), range(20))

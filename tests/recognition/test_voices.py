@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import reduce
-from itertools import pairwise, product
+from itertools import combinations, pairwise, product
 from operator import add
 
 import numpy as np
@@ -89,6 +89,25 @@ def test_clustering_finds_who_speaks_in_each_cell(seed, speakers):
     found = Clustering(cells, reliability(0.6, OWN)).groups()
     assert found.max() + 1 == speakers
     assert np.mean(np.equal.outer(found, found) == np.equal.outer(truth, truth)) > 0.98
+
+
+@given(SEEDS, st.integers(2, 25), st.integers(1, 5))
+def test_linkage_always_merges_the_closest_groups(seed, count, groups):
+    vectors = unit_length(np.random.default_rng(seed).standard_normal((count, 6)))
+    steps, cosines = np.arange(count), vectors @ vectors.T
+    clustering = Clustering(Cells(vectors, steps, steps < 0, 0.0 * steps, 0.2, 0, 0.8), 0.5)
+
+    def closeness(pair):
+        between = cosines[np.ix_(*pair)]
+        return between.sum() / (between.size + 1)
+
+    naive = [[at] for at in steps]
+    while len(naive) > groups:
+        kept, gone = max(combinations(naive, 2), key=closeness)
+        naive.remove(gone)
+        kept += gone
+    found = clustering._average_linkage(steps, groups)
+    assert {frozenset(steps[found == at]) for at in found} == set(map(frozenset, naive))
 
 
 def test_turns_break_at_changes_and_long_pauses_and_are_labelled_in_order():

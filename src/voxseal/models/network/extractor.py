@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -100,18 +99,14 @@ class Extractor:
 
 def _pooled(frames: Floats, first: Integers, last: Integers) -> Floats:
     """The mean and deviation of each run of frames, side by side. Shape (runs, 2 * channels)."""
-    edges = np.unique([0, *first, *last])
-    totals = np.zeros((len(edges), 2, frames.shape[1]))
-    for at, (start, stop) in enumerate(pairwise(edges.tolist()), 1):
-        between = frames[start:stop].astype(np.float64)
-        totals[at] = totals[at - 1] + (between.sum(axis=0), np.einsum("ij,ij->j", between, between))
-    sums, squares = (totals[edges.searchsorted(last)] - totals[edges.searchsorted(first)]).swapaxes(
-        0, 1
-    )
-    counts = (last - first)[:, None]
-    means = sums / counts
-    deviations = np.sqrt(np.maximum(squares - sums * means, 0) / np.maximum(counts - 1, 1))
-    return np.hstack([means, deviations], dtype=np.float32)
+    pooled = np.empty((len(first), 2, frames.shape[1]), np.float32)
+    for at, (start, stop) in enumerate(zip(first.tolist(), last.tolist(), strict=True)):
+        run, (mean, squares) = frames[start:stop], pooled[at]
+        np.matmul(np.full(len(run), 1 / len(run), np.float32), run, out=mean)
+        centred = run - mean
+        np.einsum("ij,ij->j", centred, centred, out=squares)
+    pooled[:, 1] = np.sqrt(pooled[:, 1] / np.maximum(last - first - 1, 1)[:, None])
+    return pooled.reshape(len(first), -1)
 
 
 def _checked(vectors: Floats) -> Floats:

@@ -91,7 +91,8 @@ class Clustering:
         units = np.arange(count) // max(1, round(_UNIT_SECONDS / cells.seconds))
         labels = self._average_linkage(units, max(wanted, 2 * at_least))
         while labels.max() >= at_least:
-            refined = self.refined(self.refined(labels))
+            if not np.array_equal(refined := self.refined(labels), labels):
+                refined = self.refined(refined)
             # With few groups left, each merge is worth another look at the edges.
             count = refined.max() + 1
             labels = self._merged(refined, max(at_least, count - max(1, (count - 4) // 2)))
@@ -128,9 +129,8 @@ class Clustering:
             sureness += _DOUBT * np.sqrt(1 / seconds[:, None] + 1 / seconds)
             levels = np.array([level_of(cells.levels[labels == at]) for at in range(len(sums))])
             sureness -= _QUIET_LEEWAY * is_quieter(levels, seconds)
-            sureness[seconds < cells.shortest - 0.01] += (
-                10  # Too short to be a voice, so they go first.
-            )
+            # Those too short to be a voice go first.
+            sureness[seconds < cells.shortest - 0.01] += 10
             np.fill_diagonal(sureness, -np.inf)
             gone, kept = divmod(int(sureness.argmax()), len(sums))
             if sureness[gone, kept] < _SURELY:
@@ -149,15 +149,20 @@ class Clustering:
         # With a little weight on zero, neighbours do not merge on their overlap alone.
         means, group = sums / (pairs + 1), np.arange(len(starts))
         np.fill_diagonal(means, -np.inf)
+        # Each row's maximum or more, so that finding the closest pair need not read every row.
+        bounds = means.max(axis=1)
         for _ in range(len(starts) - groups):
-            kept, gone = divmod(int(means.argmax()), len(starts))
+            while (highest := means[kept := int(bounds.argmax())].max()) < bounds[kept]:
+                bounds[kept] = highest
+            gone = int(means[kept].argmax())
             for each in (sums, pairs):
                 each[kept] += each[gone]
                 each[:, kept] = each[kept]
             row = np.where(np.isfinite(means[kept]), sums[kept] / (pairs[kept] + 1), -np.inf)
             means[kept] = means[:, kept] = row
             means[gone] = means[:, gone] = -np.inf
-            group[group == gone] = kept
+            np.maximum(bounds, row, out=bounds)
+            bounds[kept], group[group == gone] = np.inf, kept
         return _renumbered(group[units])
 
 
