@@ -5,11 +5,11 @@ import time
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, case, delete, func, insert, select, update
 
 from voxseal.store.encrypted import EncryptedDatabase
 from voxseal.store.record import normal_name
-from voxseal.store.salvage import checked
+from voxseal.store.salvage import checked, in_pages
 from voxseal.store.schema import audit_log
 
 BEGUN = "begun"
@@ -18,6 +18,7 @@ BEGUN = "begun"
 _APPEND = insert(audit_log)
 _COUNT = select(func.count()).select_from(audit_log)
 _REHEARSAL_BYTES = 32_768
+_ROWS_AT_ONCE = 5_000
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,29 @@ def prune(connection: Connection, *, before: float | None, keep: int | None) -> 
     callers = select(audit_log.c.token_id, func.count()).group_by(audit_log.c.token_id)
     counts = dict(connection.execute(callers).all())
     share = _fair_share(list(counts.values()), keep)
-    for caller in (each for each, count in counts.items() if count > share):
-        own = audit_log.c.token_id == caller
-        newest_first = select(audit_log.c.at).where(own).order_by(audit_log.c.at.desc())
-        oldest_kept = connection.scalar(newest_first.offset(share - 1).limit(1))
-        connection.execute(delete(audit_log).where(own, audit_log.c.at < (oldest_kept or 0)))
+    surplus = {caller: count - share for caller, count in counts.items() if count > share}
+    at, caller = audit_log.c.at, audit_log.c.token_id
+    for page in map(dict, in_pages(_oldest_kept(connection, surplus).items())):
+        older = (
+            at < max(page.values()),
+            at < case(page, value=caller),
+        )  # The first is for the index.
+        connection.execute(delete(audit_log).where(*older))
+
+
+def _oldest_kept(connection: Connection, surplus: dict[str, int]) -> dict[str, float]:
+    """The time of each caller's first entry after their surplus, from one pass for all."""
+    left, found = dict(surplus), {}
+    entries = select(audit_log.c.token_id, audit_log.c.at).order_by(audit_log.c.at)
+    with connection.execute(entries.execution_options(yield_per=_ROWS_AT_ONCE)) as rows:
+        for caller, at in rows:
+            if not left:
+                break
+            if left.get(caller):
+                left[caller] -= 1
+            elif left.pop(caller, None) == 0:
+                found[caller] = at
+    return found
 
 
 def _fair_share(counts: list[int], total: int) -> int:
