@@ -125,6 +125,23 @@ def test_an_open_store_follows_a_file_that_was_overwritten(store, location, key,
     assert (store.identify(probe(0)).user, store.identify(probe(1)).user) == (None, "bob")
 
 
+@pytest.mark.parametrize("location", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("lost", ["enrolments", "a deletion"])
+def test_an_index_follows_a_restored_file_that_has_overtaken_it(store, location, tmp_path, lost):
+    backup = shutil.copy(location, tmp_path / "backup.db")
+    if lost == "enrolments":
+        store.enroll_many({str(number): voice(number) for number in (5, 6)})
+    else:
+        store.delete("alice")
+    assert store.identify(probe(1)).user == "bob"
+    shutil.copy(backup, location)
+    new = {str(number): voice(number) for number in range(10, 30)}
+    with VoiceStore.open(location, key=store.vault.key) as other:
+        other.enroll_many(new)
+    found = [store.identify(probe(number)).user for number in (0, *map(int, new))]
+    assert found == ["alice", *new]
+
+
 def test_a_postgresql_database_with_no_encoding_holds_a_store(cluster):
     url = cluster.new_database("ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
     with VoiceStore.create(url, key=Key.generate(), model=VectorModel()) as store:

@@ -47,6 +47,7 @@ class GalleryIndex:
         self._vault, self._recognisers = vault, recognisers
         self._lock, self._process = threading.Lock(), os.getpid()
         self._state: State | None = None
+        self._newest: dict[int, int] = {}  # The digest of the newest record in that state.
         self._bands: set[Band] = set()
         self.indexes: dict[_Shelf, Index] = {}
 
@@ -94,6 +95,8 @@ class GalleryIndex:
             for page in transaction.every_page(progress):
                 self._add(transaction, page, self._bands)
             found, _ = self._search(transaction, queries, count)
+        if transaction.state is not known:
+            self._newest = _digests(transaction.opened(transaction.latest_rows(1)))
         self._state = transaction.state
         return found
 
@@ -111,7 +114,6 @@ class GalleryIndex:
                         progress((done * users + min(seen, users)) // len(self._bands), users)
             if seen != users:
                 return False
-        transaction.on_count(0)
         return True
 
     def _add_blocks(self, transaction: Transaction, heard_in: Band) -> Iterator[int]:
@@ -157,9 +159,14 @@ class GalleryIndex:
             removed = transaction.removed_since(known.revision)
             for index in self.indexes.values():
                 index.remove(removed)
+            users = known.users - sum(each <= known.revision for each in removed)
             for page in transaction.pages(after=known.revision):
                 self._add(transaction, [(row, transaction.open(row)) for row in page], self._bands)
-            return True
+                users += len(page)
+            # A restored copy can pass the known revision with another history, which these show.
+            kept = {at: digest for at, digest in self._newest.items() if at not in removed}
+            present = _digests(transaction.opened(transaction.rows_by_ids([*kept])))
+            return users == state.users and present == kept
         return False
 
     def _add(self, transaction: Transaction, page: Sequence[Opened], bands: Iterable[Band]) -> None:
@@ -185,6 +192,10 @@ class GalleryIndex:
             users = sum(count for widest, count in by_band if max(widest, heard_in) is band)
             self.indexes[shelf] = recogniser.matcher.schemes[band].scheme.index(users)
         return self.indexes[shelf]
+
+
+def _digests(records: Iterable[Opened]) -> dict[int, int]:
+    return {row[0]: hash(plain) for row, plain in records}
 
 
 def _few(vectors: Floats) -> Floats:

@@ -109,9 +109,11 @@ class Transaction:
         self.on_count(max(failed, self.state.users - usable))
 
     def latest(self, count: int) -> list[Record]:
+        return [Record.from_bytes(plain) for _, plain in self.usable(self.latest_rows(count))]
+
+    def latest_rows(self, count: int) -> Iterable[SealedRow]:
         query = select(records).order_by(records.c.id.desc()).limit(count)
-        rows = salvage.Scan(self.connection, query)
-        return [Record.from_bytes(plain) for _, plain in self.usable(rows)]
+        return salvage.Scan(self.connection, query)
 
     def stand_in(self, name: str) -> Record | None:
         """The next user by tag, whether or not `name` is enrolled.
