@@ -116,7 +116,11 @@ def test_a_sealed_store_is_split_with_no_audio_and_leaves_no_bits(make_store, lo
     store.enroll("new", by_other_model(voice(7)))
     bits = plain_templates(store)
     with store.vault.read() as transaction:
-        rows = transaction.connection.scalars(select(schema.records.c.sealed)).all()
+        rows, blocks = (
+            transaction.connection.scalars(select(table.c.sealed)).all()
+            for table in (schema.records, schema.search_blocks)
+        )
+    assert blocks
     with VoiceStore.open(location, key=store.vault.key, model=OtherModel()) as running:
         assert running.identify(by_both_models(probe(1))).score is not None
         assert store.attach_keyholder(keyholder.url, token=keyholder.token) == 4
@@ -129,7 +133,9 @@ def test_a_sealed_store_is_split_with_no_audio_and_leaves_no_bits(make_store, lo
     assert not any(old[:16] in new for old, new in product(bits, plain_templates(store)))
     if "://" not in location:
         kept = b"".join(path.read_bytes() for path in Path(location).parent.iterdir())
-        assert not any(row[100:132] in kept for row in rows)
+        assert not any(row[100:132] in kept for row in [*rows, *blocks])
+    with store.vault.read() as transaction:
+        assert transaction.connection.scalar(select(schema.search_blocks.c.id)) is None
     assert store.enroll("0", by_both_models(voice(0, take=2)), add=True).templates == 1
     assert store.verify("0", by_other_model(probe(0))) == PASSED
 

@@ -161,7 +161,8 @@ class PublicKey:
 
     def prepare(self, answers: int) -> None:
         """Do the part of that many `answers` that does not depend on their queries."""
-        while len(spare := self._blindings[os.getpid()]) < answers:
+        spare = self._blindings[os.getpid()]
+        for _ in range(answers - len(spare)):
             spare.append(self._blinding())
 
     def load_pads(self, chunks: Sequence[bytes]) -> list[Any]:
