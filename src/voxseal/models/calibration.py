@@ -11,7 +11,7 @@ from voxseal.errors import ModelError
 class Calibration:
     """How a model's vectors become bits, and how those bits score on a reference population.
 
-    `voxseal calibrate` measures the fields down to `median`. The others were fitted by hand for
+    `voxseal calibrate` measures the fields down to `median`. The others were tuned for
     `campplus` and `gmm` on the tuning corpora, and a model's calibration may replace them.
     """
 

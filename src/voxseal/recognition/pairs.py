@@ -48,9 +48,8 @@ def compare(
     """Decide whether two recordings are one person. It needs no store, and keeps nothing.
 
     The rate comes from the model's calibration alone, which is for strangers who were recorded
-    apart. With `campplus` at 0.001, two 4 s clips passed for 0.01 to 0.03% of such strangers and
-    for 91% of one person's pairs from different sessions. Among strangers who share a room or a
-    language, 0.6 to 1.3% passed. A store learns how alike its users sound, so guard with that.
+    apart. Among strangers who share a room or a language, ten times as many can pass. A store
+    learns how alike its users sound, so guard with that.
 
     Args:
         first: A recording with 0.8 s of one person's speech, or better 15 s.

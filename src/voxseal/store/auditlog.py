@@ -77,11 +77,8 @@ def prune(connection: Connection, *, before: float | None, keep: int | None) -> 
     surplus = {caller: count - share for caller, count in counts.items() if count > share}
     at, caller = audit_log.c.at, audit_log.c.token_id
     for page in map(dict, in_pages(_oldest_kept(connection, surplus).items())):
-        older = (
-            at < max(page.values()),
-            at < case(page, value=caller),
-        )  # The first is for the index.
-        connection.execute(delete(audit_log).where(*older))
+        indexed = at < max(page.values())
+        connection.execute(delete(audit_log).where(indexed, at < case(page, value=caller)))
 
 
 def _oldest_kept(connection: Connection, surplus: dict[str, int]) -> dict[str, float]:
