@@ -23,6 +23,7 @@ from tests.people import (
 from voxseal import Identification, Key, Verification, VoiceStore, errors
 from voxseal.keyholder import holder
 from voxseal.store import schema
+from voxseal.store.recognisers import Embeddings
 from voxseal.store.split import comparing
 
 PASSED, FAILED = Verification(None, None, accepted=True), Verification(None, None)
@@ -107,6 +108,19 @@ def test_one_voice_that_enrols_twice_at_once_counts_once(make_store, monkeypatch
     store.enroll("first", voice(5))
     assert store.info().comparisons == 1
     assert all(store.verify(name, probe(5)) for name in ("first", "second"))
+
+
+def test_a_verification_follows_a_store_that_is_split_during_it(make_store, location, keyholder):
+    store = make_store(location, address=None)
+    with VoiceStore.open(location, key=store.vault.key) as running:
+        assert running.verify("0", probe(0)).score is not None
+
+        def analyse(*_):
+            store.attach_keyholder(keyholder.url, token=keyholder.token)
+            return probe(0)
+
+        assert running._comparers.verify("0", Embeddings(None, analyse)) == PASSED
+        assert not running.naming(None).comparer.recognisers.cohorts.held
 
 
 def test_a_sealed_store_is_split_with_no_audio_and_leaves_no_bits(make_store, location, keyholder):

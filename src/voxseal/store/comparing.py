@@ -27,6 +27,10 @@ from voxseal.store.transaction import Transaction
 MOST_OTHER_NAMES = 10
 
 
+class OtherKindError(StoreError):
+    """The store is split and its comparer is for a sealed one, or the other way round."""
+
+
 class SearchRate(NamedTuple):
     """A `share` of `fmr`, by default the store's, in a search of at least `fewest` users."""
 
@@ -141,6 +145,6 @@ class Comparer(ABC):
         voices.ready(list(filter(voices.could_have, needed)))
 
     def _changed_kind(self) -> StoreError:
-        return StoreError(
+        return OtherKindError(
             f"{self.vault.database.name} was split or restored during this call. Try it again."
         )

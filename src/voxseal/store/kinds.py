@@ -3,13 +3,17 @@
 What a split store needs is imported only here and only on demand, since it is an extra.
 """
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from voxseal.cpu import Progress
 from voxseal.files import PathLike
 from voxseal.keyholder.address import KeyHolderAddress, require_extra
 from voxseal.models.base import SpeakerModel
-from voxseal.store.comparing import Comparer
+from voxseal.recognition.decisions import Verification
+from voxseal.recognition.embeddings import Probe
+from voxseal.store.comparing import Comparer, OtherKindError
+from voxseal.store.recognisers import Embeddings
 from voxseal.store.scoring import ScoringComparer
 
 if TYPE_CHECKING:
@@ -23,14 +27,22 @@ class Comparers:
     def __init__(self, sealed: ScoringComparer, connect: "Connect | None") -> None:
         self._sealed, self._vault, self._connect = sealed, sealed.vault, connect
         self._split: SplitComparer | None = None
+        self._latest: Comparer = sealed
 
     def present(self) -> Comparer:
         """Ask for each call, since another process may split the store."""
         with self._vault.read() as transaction:
-            if not transaction.state.keyholder:
-                return self._sealed
-        self._sealed.forget_templates()
-        return self._for_split()
+            is_split = transaction.state.keyholder is not None
+        if is_split:
+            self._sealed.forget_templates()
+        self._latest = comparer = self._for_split() if is_split else self._sealed
+        return comparer
+
+    def verify(self, name: str, probes: Embeddings[Probe]) -> Verification:
+        """It spares the transaction of `present`, since a comparer's own shows a change of kind."""
+        with suppress(OtherKindError):
+            return self._latest.verify(name, probes)
+        return self.present().verify(name, probes)
 
     def attach(
         self,

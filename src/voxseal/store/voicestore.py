@@ -298,9 +298,7 @@ class VoiceStore:
             UnknownUserError: Nobody is enrolled under that name.
             SpeechError: There is less than 0.8 s of speech, or a second voice as loud.
         """
-        return self._comparers.present().verify(
-            normal_name(user), self._scoring.probes(audio, channel)
-        )
+        return self._comparers.verify(normal_name(user), self._scoring.probes(audio, channel))
 
     def verify_speech(self, name: str | None, speech: Speech) -> tuple[bool, Speech]:
         """Whether `verify` accepts, and the part of `speech` that it judged. Nobody is rejected."""
