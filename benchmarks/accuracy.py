@@ -61,14 +61,14 @@ class Rates:
 class Trials:
     """One corpus under the protocol: every probe against every enrolled speaker."""
 
-    def __init__(self, model, folder):
+    def __init__(self, model, folder, *, probe_step=1):
         self.model, self.enrolment = model, defaultdict(list)
         clips = read_corpus(folder).clips
         for clip in clips:
             if clip.role == "enroll":
                 self.enrolment[clip.speaker].append(clip)
         self.speakers = np.array(list(self.enrolment))
-        self.clips = [clip for clip in clips if clip.role == "probe"]
+        self.clips = [clip for clip in clips if clip.role == "probe"][::probe_step]
         self.truth = np.array([clip.speaker for clip in self.clips])
         cross = np.array([c.session != self.enrolment[c.speaker][0].session for c in self.clips])
         self.counted = cross if cross.any() else ~cross

@@ -75,6 +75,15 @@ def speech_folder():
 
 
 @pytest.fixture(scope="session")
+def read_test(speech_folder):
+    """All its enrolments and every third probe. The benchmarks use the whole."""
+    from voxseal.evaluation.corpus import Corpus, read_corpus
+
+    clips = read_corpus(speech_folder / "read-test").clips
+    return Corpus([clip for at, clip in enumerate(clips) if clip.role == "enroll" or at % 3 == 0])
+
+
+@pytest.fixture(scope="session")
 def campplus_path():
     return _test_data("models/campplus.onnx")
 

@@ -268,11 +268,11 @@ def test_the_report_stands_alone_and_keeps_names_as_text(result, tmp_path):
     assert requested == [(tmp_path / "report.html").as_uri()]
 
 
-def test_the_best_binariser_recovers_what_sba_loses_on_real_speech(speech_folder):
+def test_the_best_binariser_recovers_what_sba_loses_on_real_speech(speech_folder, read_test):
     fit = Corpus(read_corpus(speech_folder / "train").clips[::4])
     codes = {"sba": "sba", "best": "whitened"}
-    found = evaluate(speech_folder / "read-test", model="paper", codes=codes, fit=fit)
+    found = evaluate(read_test, model="paper", codes=codes, fit=fit)
     eer = {name: system.eer.value for name, system in found.systems.items()}
-    assert (found.coverage.genuine_trials, found.systems["best"].bits) == (582, 9984)
+    assert (found.coverage.genuine_trials, found.systems["best"].bits) == (197, 9984)
     assert eer["sba"] - eer["best"] >= 0.92 * (eer["sba"] - eer["float"]) > 0
     assert eer["protected"] <= 0.07

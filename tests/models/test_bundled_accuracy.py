@@ -3,22 +3,21 @@ import numpy as np
 from voxseal.audio.channels import read_speech
 from voxseal.cpu import parallel_map
 from voxseal.evaluation import evaluate
-from voxseal.evaluation.corpus import read_corpus
 from voxseal.evaluation.corpus.plan import plan_trials
 from voxseal.evaluation.measuring.metrics import equal_error_rate
 from voxseal.models.catalog import load_model
 from voxseal.models.mixture import log_likelihood_ratios
 
 
-def test_gmm_through_the_store_beats_the_papers_unprotected_baseline(speech_folder):
-    found = evaluate(speech_folder / "read-test", model="gmm")
+def test_gmm_through_the_store_beats_the_papers_unprotected_baseline(read_test):
+    found = evaluate(read_test, model="gmm")
     assert found.systems["protected"].eer.value <= 0.04
     assert found.store.fnmr.value <= 0.25
     assert found.store.fmr.value <= 0.003
 
 
-def test_the_papers_likelihood_ratio_across_sessions(speech_folder):
-    model, plan = load_model("paper"), plan_trials(read_corpus(speech_folder / "read-test"))
+def test_the_papers_likelihood_ratio_across_sessions(read_test):
+    model, plan = load_model("paper"), plan_trials(read_test)
 
     def enrol(reference):
         return model.adapt(read_speech(clip.path) for clip in reference.clips)

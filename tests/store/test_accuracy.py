@@ -8,9 +8,11 @@ from voxseal.models.catalog import load_model
 from voxseal.recognition.embedder import Embedder
 
 
-@pytest.mark.parametrize(("corpus", "fnmr"), [("one-room", 0.025), ("read-test", 0.05)])
-def test_the_false_match_rate_holds_with_campplus(speech_folder, campplus_path, corpus, fnmr):
-    trials = Trials(load_model(campplus_path), speech_folder / corpus)
+@pytest.mark.parametrize(
+    ("corpus", "step", "fnmr"), [("one-room", 1, 0.025), ("read-test", 3, 0.05)]
+)
+def test_the_false_match_rate_holds_with_campplus(speech_folder, campplus_path, corpus, step, fnmr):
+    trials = Trials(load_model(campplus_path), speech_folder / corpus, probe_step=step)
     voices, probes = trials.voices(both_bands=False), trials.probes()
     assert all(voices.values())
     assert all(probes)
