@@ -172,33 +172,34 @@ def disk(data, database, count=5_000):
         with vault.read() as transaction:
             record = transaction.stand_in("")
 
-        def add_user(transaction, name):
-            transaction.put(replace(record, name=name))
+        names, failure = [f"user {number}" for number in range(count)], attempts.Count(1, now)
 
-        def add_count(transaction, name):
-            tag = transaction.keys.tag(name)
-            attempts.lock(transaction.connection, tag)
-            attempts.save(
-                transaction.connection, tag, count := attempts.Count(1, now), limit.expiry(count)
-            )
+        def add_users(transaction):
+            transaction.put(*(replace(record, name=name) for name in names))
 
-        def add_entry(transaction, name):
-            entry = auditlog.Entry("verify", "accepted", "0" * 12, transaction.keys.tag(name))
-            auditlog.append(transaction.connection, entry)
+        def add_counts(transaction):
+            for tag in map(transaction.keys.tag, names):
+                attempts.lock(transaction.connection, tag)
+                attempts.save(transaction.connection, tag, failure, limit.expiry(failure))
 
-        def size(table):
+        def add_entries(transaction):
+            for tag in map(transaction.keys.tag, names):
+                entry = auditlog.Entry("verify", "accepted", "0" * 12, tag)
+                auditlog.append(transaction.connection, entry)
+
+        def size():
             if vault.database.path:
                 return vault.database.path.stat().st_size
+            sizes = map(func.pg_total_relation_size, schema.metadata.tables)
             with vault.database.read() as connection:
-                return connection.scalar(select(func.pg_total_relation_size(table.name)))
+                return sum(connection.execute(select(*sizes)).one())
 
-        tables = {schema.records: add_user, schema.attempts: add_count, schema.audit_log: add_entry}
-        for table, add in tables.items():
-            before = size(table)
+        kinds = {"a user": add_users, "an attempt count": add_counts, "an entry": add_entries}
+        for kind, add in kinds.items():
+            before = size()
             with vault.write() as transaction:
-                for number in range(count):
-                    add(transaction, f"user {number}")
-            print(f"{database}, {table.name}: {(size(table) - before) / count:,.0f} bytes a row")
+                add(transaction)
+            print(f"{database}: {(size() - before) / count:,.0f} bytes for {kind}")
 
 
 def main():
