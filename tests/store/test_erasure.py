@@ -67,6 +67,7 @@ def opened(request, path):
         path.parent.mkdir()
         path.write_bytes((SAMPLE / "format-1.db").read_bytes())
         store = VoiceStore.open(path, key=Key.load(SAMPLE / "public-test.key"))
+        store.vault.migrate()
     with store:
         with store.vault.read() as transaction:
             tag = transaction.keys.tag

@@ -45,7 +45,8 @@ def test_changes_are_seen_at_once_without_reading_every_user(store, location, ke
         "carol",
         "bob",
     ]
-    assert len(opened) == 3 + 2 + 4 * 5  # The two again, then five candidates a search.
+    # The two again, the newest record before and after them, then five candidates a search.
+    assert len(opened) == 3 + 2 + 2 + 4 * 5
 
 
 def test_threads_share_a_store_and_one_of_them_wins_a_name(store):

@@ -106,7 +106,7 @@ def _pooled(frames: Floats, first: Integers, last: Integers) -> Floats:
         centred = run - mean
         np.einsum("ij,ij->j", centred, centred, out=squares)
     pooled[:, 1] = np.sqrt(pooled[:, 1] / np.maximum(last - first - 1, 1)[:, None])
-    return pooled.reshape(len(first), -1)
+    return pooled.reshape(len(first), 2 * frames.shape[1])
 
 
 def _checked(vectors: Floats) -> Floats:
