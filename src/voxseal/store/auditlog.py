@@ -1,5 +1,6 @@
 """What was done with which token, under the user's keyed hash. It holds no names."""
 
+import math
 import secrets
 import time
 from bisect import bisect_right
@@ -84,7 +85,8 @@ def prune(connection: Connection, *, before: float | None, keep: int | None) -> 
 def _oldest_kept(connection: Connection, surplus: dict[str, int]) -> dict[str, float]:
     """The time of each caller's first entry after their surplus, from one pass for all."""
     left, found = dict(surplus), {}
-    entries = select(audit_log.c.token_id, audit_log.c.at).order_by(audit_log.c.at)
+    undamaged = audit_log.c.at.between(0, math.inf)
+    entries = select(audit_log.c.token_id, audit_log.c.at).where(undamaged).order_by(audit_log.c.at)
     with connection.execute(entries.execution_options(yield_per=_ROWS_AT_ONCE)) as rows:
         for caller, at in rows:
             if not left:
