@@ -40,8 +40,10 @@ def run(data):
         for count in CORPUS_SPEAKERS:
             commands |= on_a_corpus(folder / str(count), speakers[:count])
         for work, arguments in commands.items():
+            # A speaker's sessions can differ enough for a bulk enrolment to refuse them.
+            statuses = [2] if "refused" in work else [0, 1] if "--from" in work else [0]
             start = time.perf_counter()
-            command_line(*arguments, env=env, cwd=folder, statuses=[2 if "refused" in work else 0])
+            command_line(*arguments, env=env, cwd=folder, statuses=statuses)
             yield Row(f"voxseal {work}", time.perf_counter() - start)
 
 
