@@ -61,14 +61,13 @@ class Rates:
 class Trials:
     """One corpus under the protocol: every probe against every enrolled speaker."""
 
-    def __init__(self, model, folder, *, probe_step=1):
+    def __init__(self, model, corpus):
         self.model, self.enrolment = model, defaultdict(list)
-        clips = read_corpus(folder).clips
-        for clip in clips:
+        for clip in corpus.clips:
             if clip.role == "enroll":
                 self.enrolment[clip.speaker].append(clip)
         self.speakers = np.array(list(self.enrolment))
-        self.clips = [clip for clip in clips if clip.role == "probe"][::probe_step]
+        self.clips = [clip for clip in corpus.clips if clip.role == "probe"]
         self.truth = np.array([clip.speaker for clip in self.clips])
         cross = np.array([c.session != self.enrolment[c.speaker][0].session for c in self.clips])
         self.counted = cross if cross.any() else ~cross
@@ -182,7 +181,7 @@ def measure(trials):
 def main(data, model_name, *corpora):
     speech, model, table = Path(data) / "speech", load_model(model_name), defaultdict(list)
     for corpus in corpora or CORPORA:
-        for label, figure in measure(Trials(model, speech / corpus)):
+        for label, figure in measure(Trials(model, read_corpus(speech / corpus))):
             print(f"{corpus}: {label}: {figure}", file=sys.stderr)
             table[label].append(str(figure))
     for label, cells in {"Per cent": corpora or CORPORA, **table}.items():

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.accuracy import CORPORA, Trials, middle, percent
+from voxseal.evaluation.corpus import read_corpus
 from voxseal.models.catalog import load_model
 from voxseal.models.network import load_network
 
@@ -28,7 +29,7 @@ def decisions(trials, voices, probes):
 
 
 def rows(models, folder):
-    plain, copy = (Trials(model, folder) for model in models)
+    plain, copy = (Trials(model, read_corpus(folder)) for model in models)
     voices = [each.voices(both_bands=False) for each in (plain, copy)]
     both_bands = any(voice and voice.band for voice in voices[0].values())
     genuine = plain.truth[:, None] == plain.speakers

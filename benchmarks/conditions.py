@@ -137,7 +137,7 @@ def main(data, model_name, *corpora):
     speech, model, table = Path(data) / "speech", load_model(model_name), defaultdict(list)
     others = other_users(model, speech / "train")
     for corpus in corpora or CORPORA:
-        for label, figure in measure(Trials(model, speech / corpus), others):
+        for label, figure in measure(Trials(model, read_corpus(speech / corpus)), others):
             print(f"{corpus}: {label}: {figure}", file=sys.stderr)
             table[label].append(figure)
     for label, cells in {"Per cent": corpora or CORPORA, **table}.items():

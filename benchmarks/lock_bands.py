@@ -17,6 +17,7 @@ from voxseal import Audio, Key
 from voxseal.audio.decode import decode
 from voxseal.cpu import single_threaded
 from voxseal.errors import SpeechError
+from voxseal.evaluation.corpus import read_corpus
 from voxseal.lock.bands import attempt_with, probe_for
 from voxseal.lock.binding import SecondSecret, bind
 from voxseal.models.catalog import load_model
@@ -92,7 +93,7 @@ def main(spec, *corpora):
     """An owner's refused probe, or a lock that could not be made, counts as not opened."""
     model = load_model(spec)
     for corpus in map(Path, corpora):
-        trials = Trials(model, corpus)
+        trials = Trials(model, read_corpus(corpus))
         genuine = trials.speakers[:, None] == trials.truth
         for made_from, channels in TRIED_WITH.items():
             with single_threaded():

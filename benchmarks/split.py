@@ -80,7 +80,7 @@ def verify_next(store, names, clip):
 
 def comparisons(split, model):
     """All of each: the pads, the product, the trips and the decision."""
-    comparer, newest = split.naming(None).comparer, split.newest()
+    comparer, newest = split.comparers.present(), split.newest()
     with split.vault.read() as transaction:
         matcher = comparer.decider(transaction, newest)
         [template] = transaction.get("alice").profile[Band.WIDE].templates

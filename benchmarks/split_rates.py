@@ -17,6 +17,7 @@ from voxseal import Key, Probe
 from voxseal.arrays import unit_length
 from voxseal.evaluation.audit.hijack import MOST_ANSWERS, answers_to_rebuild
 from voxseal.evaluation.audit.split import LocalKeyHolder
+from voxseal.evaluation.corpus import read_corpus
 from voxseal.keyholder import deciding
 from voxseal.models.catalog import load_model
 from voxseal.protect.schemes.split.encoding import scores_of
@@ -104,7 +105,7 @@ def unequal_scores(store, probes):
 def rebuilt_by_the_key_holder(store, probes):
     """It tries logins with recordings of its own, and solves for the cohort by ridge regression."""
     split = LocalKeyHolder(Key.generate()).serve(store)
-    comparer, newest = split.naming(None).comparer, split.newest()
+    comparer, newest = split.comparers.present(), split.newest()
     with split.vault.read() as transaction:
         names = [
             e.name for e in comparer.decider(transaction, newest).cohort if Band.WIDE in e.bands
@@ -123,7 +124,7 @@ def rebuilt_by_the_key_holder(store, probes):
 def main(data, model_name, *corpora):
     model = load_model(model_name)
     for corpus in corpora or ("read-test", "words"):
-        trials = Trials(model, Path(data) / "speech" / corpus)
+        trials = Trials(model, read_corpus(Path(data) / "speech" / corpus))
         voices, probes = trials.voices(), trials.probes()
         for store, _ in trials.stores(voices, len(voices), 1):
             unequal, compared = unequal_scores(store, probes)

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.accuracy import STORES, Trials, percent
+from voxseal.evaluation.corpus import read_corpus
 from voxseal.models.catalog import load_model
 
 
@@ -45,7 +46,7 @@ def tally(store, trials, probes, moved, outcomes):
 
 def main(data, corpus="read-test"):
     models = load_model("gmm"), load_model(Path(data) / "models/campplus.onnx")
-    old, new = (Trials(model, Path(data) / "speech" / corpus) for model in models)
+    old, new = (Trials(model, read_corpus(Path(data) / "speech" / corpus)) for model in models)
     voices, both, probes = embedded_by_both(old, new)
     outcomes, worst = defaultdict(list), 0.0
     for store, users in old.stores(voices, None, STORES):

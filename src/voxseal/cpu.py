@@ -41,13 +41,18 @@ class _BlasLimit:
 
     def __init__(self) -> None:
         self._limit: Any = None
-        self._reset()
+        self._lock, self._holders = threading.Lock(), 0
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._reset)
+            # A fork during a change of the setting would leave BLAS's own locks held in the child.
+            os.register_at_fork(
+                before=self._lock.acquire,
+                after_in_parent=self._lock.release,
+                after_in_child=self._start_afresh,
+            )
 
-    def _reset(self) -> None:
-        self._lock = threading.Lock()
+    def _start_afresh(self) -> None:
         self._holders = 0
+        self._lock.release()
 
     @contextmanager
     def hold(self) -> Iterator[None]:

@@ -110,7 +110,10 @@ def test_one_voice_that_enrols_twice_at_once_counts_once(make_store, monkeypatch
     assert all(store.verify(name, probe(5)) for name in ("first", "second"))
 
 
-def test_a_verification_follows_a_store_that_is_split_during_it(make_store, location, keyholder):
+@pytest.mark.parametrize("searching", [False, True])
+def test_a_decision_follows_a_store_that_is_split_during_it(
+    make_store, location, keyholder, searching
+):
     store = make_store(location, address=None)
     with VoiceStore.open(location, key=store.vault.key) as running:
         assert running.verify("0", probe(0)).score is not None
@@ -119,8 +122,13 @@ def test_a_verification_follows_a_store_that_is_split_during_it(make_store, loca
             store.attach_keyholder(keyholder.url, token=keyholder.token)
             return probe(0)
 
-        assert running._comparers.verify("0", Embeddings(None, analyse)) == PASSED
-        assert not running.naming(None).comparer.recognisers.cohorts.held
+        running.comparers.probes = lambda *_: Embeddings(None, analyse)
+        if searching:
+            assert running.identify("speech.wav") == Identification("0", None, None)
+        else:
+            assert running.verify("0", "speech.wav") == PASSED
+        assert not running.gallery.indexes
+        assert not running.comparers.present().recognisers.cohorts.held
 
 
 def test_a_sealed_store_is_split_with_no_audio_and_leaves_no_bits(make_store, location, keyholder):
@@ -141,7 +149,7 @@ def test_a_sealed_store_is_split_with_no_audio_and_leaves_no_bits(make_store, lo
         assert running.identify(by_both_models(probe(1))) == Identification("1", None, None)
         for each in (store, running):
             assert not each.gallery.indexes
-            assert not each.naming(None).comparer.recognisers.cohorts.held
+            assert not each.comparers.present().recognisers.cohorts.held
     assert store.identify(by_both_models(probe(7))).user == "new"
     assert (store.user("1").templates, store.info().remaining) == (2, 3)
     assert not any(old[:16] in new for old, new in product(bits, plain_templates(store)))

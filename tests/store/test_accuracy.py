@@ -4,15 +4,19 @@ import numpy as np
 import pytest
 
 from benchmarks.accuracy import Trials, unless_refused
+from voxseal.evaluation.corpus import read_corpus
 from voxseal.models.catalog import load_model
 from voxseal.recognition.embedder import Embedder
 
 
-@pytest.mark.parametrize(
-    ("corpus", "step", "fnmr"), [("one-room", 1, 0.025), ("read-test", 3, 0.05)]
-)
-def test_the_false_match_rate_holds_with_campplus(speech_folder, campplus_path, corpus, step, fnmr):
-    trials = Trials(load_model(campplus_path), speech_folder / corpus, probe_step=step)
+@pytest.fixture
+def one_room(speech_folder):
+    return read_corpus(speech_folder / "one-room")
+
+
+@pytest.mark.parametrize(("corpus", "fnmr"), [("one_room", 0.025), ("read_test", 0.05)])
+def test_the_false_match_rate_holds_with_campplus(request, campplus_path, corpus, fnmr):
+    trials = Trials(load_model(campplus_path), request.getfixturevalue(corpus))
     voices, probes = trials.voices(both_bands=False), trials.probes()
     assert all(voices.values())
     assert all(probes)

@@ -203,3 +203,20 @@ def test_killed_at_any_step_the_key_file_opens_the_whole_store(store, location, 
             break
     assert (process.exitcode, steps > 8) == (0, True)
     assert len(used & set(keys_in(key.path))) == 1, "A kill left a replaced key in the key file"
+
+
+@sqlite_only
+def test_a_progress_callback_that_uses_the_store_cannot_undo_a_rotation(store, location):
+    refusals = []
+
+    def look(*_):
+        try:
+            store.info()
+        except errors.StoreError as error:
+            refusals.append(str(error))
+
+    store.rotate_key(new := Key.generate(), progress=look)
+    assert refusals
+    assert all("progress callback" in each for each in refusals)
+    with VoiceStore.open(location, key=new) as reopened:
+        assert reopened.users() == ["alice", "bob"]

@@ -62,11 +62,10 @@ class Ledger:
             )
         self._audit_days, self._audit_entries = audit_days, audit_entries
         self._vault, self._prune_every = vault, prune_every
-        vault.migrate()  # Now, since counts and entries are written without the header.
+        keys = vault.migrate()  # Now, since counts and entries are written without the header.
+        self.tag = keys.tag  # A rotation leaves tags as they are.
         # Counts and entries lock only their own rows, so they need not wait for a rotation.
         self.write = vault.database.write
-        with vault.read() as transaction:
-            self.tag = transaction.keys.tag  # A rotation leaves tags as they are.
 
     def record(self, entry: Entry) -> None:
         check_caller(entry.token_id)

@@ -1,14 +1,14 @@
 """The users with whom every probe is also compared, with each person counted once."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from voxseal.arrays import Doubles, Flags, Integers
 from voxseal.models.calibration import Calibration
 from voxseal.recognition.bands import Band
-from voxseal.recognition.profiles import Profile, Reference
+from voxseal.recognition.profiles import Profile
 from voxseal.recognition.scheme import BandScheme
 from voxseal.recognition.segments import SEGMENT_SECONDS
 from voxseal.recognition.voices.likeness import reliability
@@ -28,6 +28,33 @@ class Members(NamedTuple):
     """From a score for each template to one for each person. Shape (templates, people)."""
 
 
+class _InBand(NamedTuple):
+    """Those of some users who have one band."""
+
+    places: Integers
+    templates: list[bytes]
+    starts: Integers
+    """Of each one's templates."""
+
+    reliability: Doubles
+
+    @classmethod
+    def of(cls, users: Sequence[Profile], band: Band, calibration: Calibration) -> Self:
+        own = [each[band] for each in users if band in each]
+        return cls(
+            np.flatnonzero([band in each for each in users]),
+            [template for each in own for template in each.templates],
+            np.cumsum([0, *(len(each.templates) for each in own)])[:-1],
+            _reliability([each.cohesion for each in own], calibration),
+        )
+
+    def closeness(self, other: Self, scheme: BandScheme) -> Doubles:
+        scores = scheme.compare_templates(self.templates, other.templates)
+        nearest = np.maximum.reduceat(np.maximum.reduceat(scores, self.starts), other.starts, 1)
+        noise = np.sqrt(np.outer(self.reliability, other.reliability))
+        return np.asarray(_correlation(nearest, scheme.calibration) / noise)
+
+
 class Cohort:
     """Users who are plainly one voice form one person, however many names they have."""
 
@@ -35,6 +62,7 @@ class Cohort:
         self, schemes: Mapping[Band, BandScheme], profiles: Sequence[Profile] = ()
     ) -> None:
         self._schemes, self.profiles = schemes, profiles
+        self._in_band = {b: _InBand.of(profiles, b, e.calibration) for b, e in schemes.items()}
         self.among_themselves = self.closeness(profiles)
         self.person = _people(self.among_themselves >= self._calibration.surely_alias)
         self.members = {band: self._members(band) for band in schemes}
@@ -58,52 +86,28 @@ class Cohort:
         """
         found = np.full((len(users), len(self.profiles)), np.nan)
         for band, scheme in self._schemes.items():
-            wanted = np.isnan(found) & np.outer(_having(users, band), _having(self.profiles, band))
-            rows, columns = np.flatnonzero(wanted.any(axis=1)), np.flatnonzero(wanted.any(axis=0))
-            if not len(rows):
-                continue
-            mine = [users[at][band] for at in rows.tolist()]
-            theirs = [self.profiles[at][band] for at in columns.tolist()]
-            calibration = scheme.calibration
-            noise = [
-                _reliability([e.cohesion for e in side], calibration) for side in (mine, theirs)
-            ]
-            close = _correlation(_nearest_pairs(scheme, mine, theirs), calibration)
-            block = np.ix_(rows, columns)
-            found[block] = np.where(wanted[block], close / np.sqrt(np.outer(*noise)), found[block])
-        return np.asarray(np.nan_to_num(found))
+            if not np.isnan(found).any():
+                break
+            mine, theirs = _InBand.of(users, band, scheme.calibration), self._in_band[band]
+            known = found[block := np.ix_(mine.places, theirs.places)]
+            if (wanted := np.isnan(known)).any():
+                found[block] = np.where(wanted, mine.closeness(theirs, scheme), known)
+        return np.where(np.isnan(found), 0, found)
 
     def likely_scores(self, member: int, band: Band) -> Doubles:
         """What a probe of one member would score against each template of `band`, roughly."""
         calibration = self._schemes[band].calibration
         own = _correlation(np.array(self.profiles[member][band].cohesion), calibration)
-        close = self.among_themselves[member, _having(self.profiles, band)]
+        close = self.among_themselves[member, self._in_band[band].places]
         share = np.arcsin(np.clip(own * close, -1, 1)) / (np.pi / 2)
         return np.asarray(calibration.centre + (1 - calibration.centre) * share)
 
     def _members(self, band: Band) -> Members:
-        present = self.person[_having(self.profiles, band)]
+        present = self.person[self._in_band[band].places]
         people = np.unique(present)
         own = present[:, None] == people
         templates = [each[band].templates[-1] for each in self.profiles if band in each]
         return Members(templates, people, own / own.sum(axis=0))
-
-
-def _having(profiles: Sequence[Profile], band: Band) -> Flags:
-    return np.array([band in each for each in profiles], dtype=bool)
-
-
-def _nearest_pairs(
-    scheme: BandScheme, mine: Sequence[Reference], theirs: Sequence[Reference]
-) -> Doubles:
-    """The best score between any two of their templates. Shape (mine, theirs)."""
-    scores = scheme.compare_templates(
-        *([template for each in side for template in each.templates] for side in (mine, theirs))
-    )
-    for axis, side in enumerate((mine, theirs)):
-        starts = np.cumsum([0, *(len(each.templates) for each in side[:-1])])
-        scores = np.maximum.reduceat(scores, starts, axis)
-    return scores
 
 
 def _people(same: Flags) -> Integers:

@@ -74,10 +74,11 @@ class Claims:
     def compare(self, probe: Embedding, fmr: float) -> list[Verification]:
         """Score `probe` against each user's nearest template."""
         results: dict[int, Verification] = {}
+        meeting: dict[tuple[Band, Band], list[int]] = defaultdict(list)
         for bands, users in self._by_bands.items():
-            scores, thresholds = self._judged(
-                probe, *common_bands(probe.by_band(), bands), users, fmr
-            )
+            meeting[common_bands(probe.by_band(), bands)] += users
+        for (mine, theirs), users in meeting.items():
+            scores, thresholds = self._judged(probe, mine, theirs, users, fmr)
             results |= zip(
                 users, map(Verification, scores.tolist(), thresholds.tolist()), strict=True
             )

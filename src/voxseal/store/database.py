@@ -64,7 +64,7 @@ class SqlDatabase:
         self._begun: dict[Any, float] = {}  # When each PostgreSQL connection was taken.
         # SQLite has one connection, which threads take in turn and `fork` never finds in use.
         self._turn = threading.RLock()
-        self._closed = False
+        self._closed = self._in_use = False
         _open_databases.add(self)
 
     def read(self) -> AbstractContextManager[Connection]:
@@ -182,7 +182,7 @@ class SqlDatabase:
         begun = time.monotonic()
         with ExitStack() as stack:
             if self.is_sqlite:
-                stack.enter_context(self._turn)
+                stack.enter_context(self._sole_use())
             if self._closed:
                 raise StoreError(f"The store {self.name} has been closed.")
             self._require_same_file()
@@ -201,6 +201,20 @@ class SqlDatabase:
                 if _code(error) == "25006":  # Read-only: another host may be the primary now.
                     self._engine.dispose()
                 raise _explain(error, self.name) from error
+
+    @contextmanager
+    def _sole_use(self) -> Iterator[None]:
+        with self._turn:
+            if self._in_use:  # A second transaction would roll back the first one's work so far.
+                raise StoreError(
+                    f"{self.name} is in the middle of another call on this thread. A progress "
+                    "callback or a signal handler must not use the store."
+                )
+            try:
+                self._in_use = True
+                yield
+            finally:
+                self._in_use = False
 
     def _begin(self, driver: sqlite3.Connection, statement: str, begun: float) -> None:
         # SQLite trusts its cache while a counter in the file is the same, as it can be after `cp`.
@@ -334,7 +348,7 @@ def _resume_in_parent() -> None:
 def _resume_in_child() -> None:
     _paused.clear()
     for database in list(_open_databases):
-        database._turn = threading.RLock()
+        database._turn, database._in_use = threading.RLock(), False
         database._begun.clear()
         if not database.in_memory:
             database._engine.dispose(close=False)

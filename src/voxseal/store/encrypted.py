@@ -75,7 +75,7 @@ class EncryptedDatabase:
         database.require_store()
         return cls(database, key)
 
-    def migrate(self) -> None:
+    def migrate(self) -> StoreKeys:
         """Bring an older format up to date in one transaction, if the store can be written."""
         with self.read() as transaction:
             older = transaction.format < schema.FORMAT
@@ -83,6 +83,7 @@ class EncryptedDatabase:
             # A later write tries again, and reports what is wrong.
             with suppress(StoreError, DamagedError), self.write():
                 pass
+        return transaction.keys
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:

@@ -3,46 +3,47 @@
 What a split store needs is imported only here and only on demand, since it is an extra.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from voxseal.cpu import Progress
 from voxseal.files import PathLike
 from voxseal.keyholder.address import KeyHolderAddress, require_extra
 from voxseal.models.base import SpeakerModel
-from voxseal.recognition.decisions import Verification
-from voxseal.recognition.embeddings import Probe
 from voxseal.store.comparing import Comparer, OtherKindError
-from voxseal.store.recognisers import Embeddings
 from voxseal.store.scoring import ScoringComparer
 
 if TYPE_CHECKING:
     from voxseal.keyholder.transport import Connect
     from voxseal.store.split.comparing import SplitComparer
 
+Result = TypeVar("Result")
+
 
 class Comparers:
     """One store's `Comparer` of each kind."""
 
     def __init__(self, sealed: ScoringComparer, connect: "Connect | None") -> None:
-        self._sealed, self._vault, self._connect = sealed, sealed.vault, connect
+        self._sealed, self.vault, self._connect = sealed, sealed.vault, connect
+        self.probes = sealed.probes
         self._split: SplitComparer | None = None
         self._latest: Comparer = sealed
 
     def present(self) -> Comparer:
         """Ask for each call, since another process may split the store."""
-        with self._vault.read() as transaction:
+        with self.vault.read() as transaction:
             is_split = transaction.state.keyholder is not None
         if is_split:
             self._sealed.forget_templates()
         self._latest = comparer = self._for_split() if is_split else self._sealed
         return comparer
 
-    def verify(self, name: str, probes: Embeddings[Probe]) -> Verification:
-        """It spares the transaction of `present`, since a comparer's own shows a change of kind."""
+    def decide(self, decision: Callable[[Comparer], Result]) -> Result:
+        """Spare the transaction of `present`, since a decision's own shows a change of kind."""
         with suppress(OtherKindError):
-            return self._latest.verify(name, probes)
-        return self.present().verify(name, probes)
+            return decision(self._latest)
+        return decision(self.present())
 
     def attach(
         self,
@@ -55,9 +56,9 @@ class Comparers:
         split = self._for_split()
         from voxseal.store.split.encrypting import attach
 
-        with self._vault.read() as transaction:
+        with self.vault.read() as transaction:
             address = KeyHolderAddress.of(url, token, ca_file, transaction.state.keyholder)
-        moved = attach(self._vault, split.recognisers, address, split.client, progress)
+        moved = attach(self.vault, split.recognisers, address, split.client, progress)
         self._sealed.forget_templates()
         return moved
 
@@ -70,7 +71,7 @@ class Comparers:
             require_extra()
             from voxseal.store.split.comparing import SplitComparer
 
-            self._split = SplitComparer(self._vault, self._sealed.recognisers, self._connect)
+            self._split = SplitComparer(self.vault, self._sealed.recognisers, self._connect)
         return self._split
 
 

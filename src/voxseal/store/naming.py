@@ -14,7 +14,8 @@ from voxseal.recognition.embeddings import Probe
 from voxseal.recognition.segments import Utterance, thinned
 from voxseal.recognition.threshold import check_fmr
 from voxseal.recognition.turns import Turns
-from voxseal.store.comparing import Comparer, SearchRate
+from voxseal.store.comparing import SearchRate
+from voxseal.store.kinds import Comparers
 from voxseal.store.record import normal_name
 
 MOST_AMONG = 1000
@@ -25,7 +26,7 @@ _NAMING_HOPS = 2560  # Eight segments. More would hardly move their mean score.
 class Naming:
     """A `Namer` for all of a store's users, or for those `among` that are enrolled."""
 
-    comparer: Comparer
+    comparers: Comparers
     among: tuple[str, ...] | None
     fmr: float | None = None
     """In place of the store's."""
@@ -34,26 +35,28 @@ class Naming:
     """A search among fewer users than this is as strict as one among this many."""
 
     @classmethod
-    def of(cls, comparer: Comparer, among: Iterable[str] | None, fmr: float | None = None) -> Self:
+    def of(
+        cls, comparers: Comparers, among: Iterable[str] | None, fmr: float | None = None
+    ) -> Self:
         fmr = None if fmr is None else check_fmr(fmr)
         if among is None:
-            return cls(comparer, None, fmr)
+            return cls(comparers, None, fmr)
         if not isinstance(among, Iterable):
             raise SettingError(f"among must be a list of names, not {shown(among)}.")
         names = tuple(dict.fromkeys(map(normal_name, [among] if isinstance(among, str) else among)))
         if not 1 <= len(names) <= MOST_AMONG:
             raise SettingError(f"among must hold 1 to {MOST_AMONG:,} names, not {len(names):,}.")
-        return cls(comparer, names, fmr)
+        return cls(comparers, names, fmr)
 
     def require_enrolled(self) -> Self:
         if self.among:
-            with self.comparer.vault.read() as transaction:
+            with self.comparers.vault.read() as transaction:
                 for name in self.among:
                     transaction.get(name)
         return self
 
     def has(self, user: str) -> bool:
-        with self.comparer.vault.read() as transaction:
+        with self.comparers.vault.read() as transaction:
             return transaction.has(user)
 
     def identify(
@@ -63,9 +66,9 @@ class Naming:
         progress: Progress | None = None,
         share: float = 1.0,
     ) -> Identification:
-        probes = self.comparer.probes(audio, channel)
+        probes = self.comparers.probes(audio, channel)
         rate = SearchRate(self.fmr, share, self.fewest)
-        return self.comparer.identify(probes, self.among, rate, progress)
+        return self.comparers.decide(lambda each: each.identify(probes, self.among, rate, progress))
 
     def name(self, speech: Speech, share: float, *, left: float = 1.0) -> str | None:
         """See `Namer`. A bare store counts no attempts, so `left` does not matter here."""

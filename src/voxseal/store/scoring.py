@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
-from voxseal.cpu import Progress
+from voxseal.cpu import Progress, single_threaded
 from voxseal.errors import DamagedError
 from voxseal.recognition.bands import Band, common_bands
 from voxseal.recognition.decisions import Candidate, Identification, Verification
@@ -79,6 +79,7 @@ class ScoringComparer(Comparer):
         people = len(matcher.cohort.members[band].people)
         return people, matcher.typical_threshold(band, transaction.state.fmr)
 
+    @single_threaded()
     def verify(self, name: str, probes: Embeddings[Probe]) -> Verification:
         while True:  # Read again after an analysis: the user may have been deleted or moved.
             with self.vault.read() as transaction:
@@ -103,6 +104,7 @@ class ScoringComparer(Comparer):
                 )
             yield results
 
+    @single_threaded()
     def identify(
         self,
         probes: Embeddings[Probe],

@@ -77,7 +77,7 @@ class VoiceStore:
         self._recognisers = Recognisers(vault, self.threads)
         self.gallery = GalleryIndex(vault, self._recognisers)
         self._scoring = ScoringComparer(vault, self._recognisers, self.gallery)
-        self._comparers = Comparers(self._scoring, connect)
+        self.comparers = Comparers(self._scoring, connect)
         self._deleter = Deleter(vault)
         if model:
             self._recognisers.offer(model)
@@ -164,7 +164,7 @@ class VoiceStore:
     def close(self) -> None:
         """Release the database, and the templates that are held in memory."""
         self.vault.database.close()
-        self._comparers.close()
+        self.comparers.close()
 
     def __enter__(self) -> Self:
         return self
@@ -188,7 +188,7 @@ class VoiceStore:
 
     def load_models(self) -> None:
         """Load the models in use and a split store's extra now, not when audio needs them."""
-        self._comparers.present()
+        self.comparers.present()
         with self.vault.read() as transaction:
             needed = self._recognisers.in_use(transaction, with_newest=True)
         for each in needed:
@@ -273,7 +273,7 @@ class VoiceStore:
 
     def _enroller(self, add: bool, replace: bool, **options: bool) -> Enroller:
         return Enroller(
-            self.vault, self._recognisers, self._comparers.present(), add, replace, **options
+            self.vault, self._recognisers, self.comparers.present(), add, replace, **options
         )
 
     def probe(self, audio: Source | Speech | Probe, *, channel: int | None = None) -> Probe:
@@ -283,7 +283,7 @@ class VoiceStore:
             Unprotected biometric data, which must not be saved. It serves until the store is
             upgraded, or gets its first user of a narrower band.
         """
-        return self._scoring.probe(self._scoring.probes(audio, channel))
+        return self._scoring.probe(self.comparers.probes(audio, channel))
 
     def verify(
         self, user: str, audio: Source | Speech | Probe, *, channel: int | None = None
@@ -298,15 +298,16 @@ class VoiceStore:
             UnknownUserError: Nobody is enrolled under that name.
             SpeechError: There is less than 0.8 s of speech, or a second voice as loud.
         """
-        return self._comparers.verify(normal_name(user), self._scoring.probes(audio, channel))
+        name, probes = normal_name(user), self.comparers.probes(audio, channel)
+        return self.comparers.decide(lambda each: each.verify(name, probes))
 
     def verify_speech(self, name: str | None, speech: Speech) -> tuple[bool, Speech]:
         """Whether `verify` accepts, and the part of `speech` that it judged. Nobody is rejected."""
-        return self._comparers.present().verify_speech(name, speech)
+        return self.comparers.decide(lambda each: each.verify_speech(name, speech))
 
     def verify_all(self, probes: Iterable[Probe]) -> Iterator[dict[str, Verification]]:
         """For each probe, what `verify` answers for every user now enrolled. For measuring."""
-        return self._comparers.present().verify_all(probes)
+        return self.comparers.present().verify_all(probes)
 
     def identify(
         self,
@@ -348,8 +349,8 @@ class VoiceStore:
         """
         if count < 1:
             raise SettingError(f"count must be at least 1, not {count}.")
-        return self._comparers.present().closest(
-            self._scoring.probes(audio, channel), count, progress
+        return self.comparers.present().closest(
+            self.comparers.probes(audio, channel), count, progress
         )
 
     def diarize(
@@ -407,7 +408,7 @@ class VoiceStore:
 
     def naming(self, among: Iterable[str] | None, fmr: float | None = None) -> Naming:
         """What puts names to voices, for `identify`, `diarize` and `listen`."""
-        return Naming.of(self._comparers.present(), among, fmr)
+        return Naming.of(self.comparers, among, fmr)
 
     def users(self, *, remaining: bool = False, progress: Progress | None = None) -> list[str]:
         """The users' names, sorted. With `remaining`, only those of an earlier generation."""
@@ -461,7 +462,7 @@ class VoiceStore:
 
     def info(self) -> StoreInfo:
         """The model, the number of users, and what the threshold rests on."""
-        comparer = self._comparers.present()
+        comparer = self.comparers.present()
         with self.vault.read() as transaction:
             return summary(transaction, comparer)
 
@@ -469,7 +470,7 @@ class VoiceStore:
         """Raise unless this process holds the store's current key, and any key holder answers."""
         with self.vault.read() as transaction:
             self._recognisers.newest(transaction)
-        self._comparers.present().check_health(transaction.state)
+        self.comparers.present().check_health(transaction.state)
 
     def attach_keyholder(
         self,
@@ -494,7 +495,7 @@ class VoiceStore:
         Raises:
             KeyHolderError: It does not answer, or does not hold a split store's present key.
         """
-        return self._comparers.attach(url, token, ca_file, progress)
+        return self.comparers.attach(url, token, ca_file, progress)
 
     def upgrade_model(self, model: ModelSpec) -> None:
         """Begin a generation with `model` and a fresh secret, while the store keeps serving.
@@ -507,7 +508,7 @@ class VoiceStore:
             SettingError: Four generations have users already.
         """
         with single_threaded():
-            loaded, comparer = load_model(model), self._comparers.present()
+            loaded, comparer = load_model(model), self.comparers.present()
             with self.vault.write() as transaction:
                 generations.begin(transaction, loaded)
                 newest = self._recognisers.newest(transaction)  # Commit nothing that cannot be run.

@@ -93,7 +93,7 @@ def answers_to_rebuild(
         for at, name in enumerate(victims := list(voices)[:MOST_VICTIMS]):
             with store.vault.read() as transaction:
                 bands = Entry.of(transaction.get(normal_name(name))).bands
-            client = cast(SplitComparer, store.naming(None).comparer).client(
+            client = cast(SplitComparer, store.comparers.present()).client(
                 transaction.state.keyholder
             )
             guesses = _guesses(client, bands[min(bands)].templates[0], np.delete(known, at, axis=0))

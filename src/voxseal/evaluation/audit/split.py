@@ -82,7 +82,7 @@ class SplitStore(SealedStore):
 
     def accepts_bits(self, templates: Sequence[Flags]) -> list[bool]:
         def accepted(store: VoiceStore, at: int) -> bool:
-            comparer, newest = store.naming(None).comparer, store.newest()
+            comparer, newest = store.comparers.present(), store.newest()
             with store.vault.read() as transaction:
                 profile = transaction.get(normal_name(self.names[at])).profile
                 decider = comparer.decider(transaction, newest)

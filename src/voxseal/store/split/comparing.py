@@ -109,6 +109,7 @@ class SplitComparer(Comparer):
         while True:
             with self.vault.read() as transaction:
                 state, known = transaction.state, True
+                self.client(state.keyholder)  # A restored store may be sealed again.
                 if among:
                     records, known = transaction.named_or_stand_in(among)
                     users = [*map(Entry.of, records)]
