@@ -156,14 +156,18 @@ def test_a_damaged_entry_is_made_again(small, damage):
     assert entry.read_bytes() == data
 
 
-@pytest.mark.parametrize("reason", ["wired differently", "cannot be written"])
-def test_the_plain_graph_is_kept_and_the_choice_remembered(tmp_path, monkeypatch, caplog, reason):
-    model = small_camplus(negated=reason == "wired differently")
-    if reason == "cannot be written":
-        monkeypatch.setattr(prepare, "write_integers", lambda *_: np.ones(2) + np.ones(3))
-    path = saved(model, tmp_path / "m")
+def test_a_failure_to_make_the_copy_is_not_remembered(small, caplog):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(prepare, "write_integers", lambda *_: np.ones(2) + np.ones(3))
+        assert load(small).form == "plain"
+    assert "runs in floats" in caplog.text
+    assert load(small).form == "int8"
+
+
+def test_a_graph_that_is_wired_differently_stays_plain_and_that_is_remembered(tmp_path, caplog):
+    path = saved(small_camplus(negated=True), tmp_path / "m")
     assert [load(path).form, load(path).form, notices(caplog)] == ["plain", "plain", 1]
-    assert hasattr(load(path), "embed_parts") == (reason != "wired differently")
+    assert not hasattr(load(path), "embed_parts")
 
 
 def test_other_architectures_load_without_a_notice(tmp_path, caplog):

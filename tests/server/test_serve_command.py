@@ -81,7 +81,8 @@ def test_a_crash_of_the_service_or_the_key_holder_dumps_no_memory(env, tmp_path,
         replica(log=tmp_path / "log", env=env) as service,
         key_holder_process(folder.path, log=tmp_path / "log") as holder,
     ):
-        assert [resource.prlimit(each.pid, core)[0] for each in (service, holder)] == [0, 0]
+        limits = {resource.prlimit(each.pid, core)[0] for each in (service, holder)}
+    assert limits == {1 if before[1] else 0}  # With 0, Linux would still call a crash handler.
 
 
 def test_a_terminal_is_shown_the_first_token_once_with_a_link(env, tmp_path):

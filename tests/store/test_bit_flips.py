@@ -90,12 +90,19 @@ def survive(path, action):
             return len(store.users())
         if action == "delete":
             for name in sorted(listed):
-                store.delete(name)
+                try:
+                    store.delete(name)
+                except errors.DamagedError:
+                    assert store.delete_damaged()
+                    store.delete(name)
             store.delete_damaged()
             assert not listed & set(store.users())
             return len(listed) + len(store.users())
         if action == "rotate":
-            store.rotate_key(Key.generate())
+            try:
+                store.rotate_key(Key.generate())
+            except errors.DamagedError:
+                assert store.damaged
             assert usable_users(store) >= listed
         lost = store.delete_damaged()
         kept = usable_users(store)
@@ -143,6 +150,18 @@ def test_a_whole_table_that_cannot_be_reached_is_not_overwritten(path):
             with pytest.raises(errors.DamagedError, match="No record"):
                 call()
     assert path.read_bytes() == broken
+
+
+def test_only_a_repair_overwrites_a_record_that_cannot_be_read(path):
+    with VoiceStore.open(path, key=KEY) as store:
+        index, tag = root_page(path, "ix_voxseal_records_tag"), tag_of(path, "user 3")
+        data = path.read_bytes()
+        page = data.index(tag, index + PAGE) // PAGE * PAGE
+        path.write_bytes(broken := flip(data, page, 4))  # The kind of page.
+        with pytest.raises(errors.DamagedError, match="Nothing was changed"):
+            store.rotate_key(Key.generate())
+        assert path.read_bytes() == broken
+        assert 0 < store.delete_damaged() < len(ENROLLED)
 
 
 def test_a_deletion_does_not_destroy_a_record_on_a_damaged_page_nearby(sound, path):

@@ -18,6 +18,7 @@ from tests.people import (
 from tests.store.test_protection import flipped, rows, set_record, tamper, template_of
 from voxseal import Authenticator, VoiceStore, errors
 from voxseal.protect.keys import derive
+from voxseal.recognition.bands import Band
 from voxseal.recognition.embedder import Embedder
 from voxseal.store import schema, tokens
 from voxseal.store.transaction import Transaction
@@ -51,6 +52,19 @@ def test_each_user_is_compared_under_their_own_generation(mixed):
     for call in (lambda: mixed.verify("bob", probe(1)), lambda: mixed.identify(probe(1))):
         with pytest.raises(errors.ModelError, match="Pass the recording itself"):
             call()
+
+
+@pytest.mark.parametrize(
+    ("poorer", "cause"),
+    [({"seconds": 3.5}, "3.5 s of speech, and needs 5.0 s"), ({"band": Band.NARROW}, "bandwidth")],
+)
+def test_a_far_poorer_recording_moves_a_user_only_as_a_replacement(mixed, poorer, cause):
+    before, poor = rows(mixed), by_both_models(replace(voice(0, take=2), **poorer))
+    with pytest.raises(errors.SpeechError, match=cause):
+        mixed.enroll("alice", poor, add=True)
+    assert rows(mixed) == before
+    mixed.enroll("alice", poor, replace=True)
+    assert mixed.users(remaining=True) == []
 
 
 def test_only_the_users_own_voice_moves_them_and_only_when_asked(mixed):

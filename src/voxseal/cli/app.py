@@ -91,7 +91,9 @@ def _forbid_core_dumps() -> None:
     if sys.platform != "win32":
         import resource
 
-        resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+        # Linux pipes a dump to a crash handler under any limit but one byte, which holds no dump.
+        _, most = resource.getrlimit(resource.RLIMIT_CORE)
+        resource.setrlimit(resource.RLIMIT_CORE, (int(sys.platform == "linux" and most != 0), most))
 
 
 def main() -> None:

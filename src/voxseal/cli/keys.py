@@ -44,7 +44,9 @@ def rotate_key_command(
     if retired:
         old = (
             f"The old key is now in {retired}\nBackups, copies, locks and other stores that use "
-            "this key file find it there. Keep that file for as long as any of them is needed."
+            "this key file find it there. Keep that file for as long as any of them is needed. If "
+            "the old key was stolen, move that file elsewhere: until then, a store that the thief "
+            "puts in this one's place opens too."
         )
     else:
         old = (
@@ -57,6 +59,6 @@ def rotate_key_command(
             "retired_key_file": retired and str(retired),
             "damaged": voices.damaged,
         },
-        f"The store now opens only with the new key in {path}\nBack that file up. {old}",
+        f"The store is now under the new key in {path}\nBack that file up. {old}",
         as_json=as_json,
     )

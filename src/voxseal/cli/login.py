@@ -41,8 +41,8 @@ def login_command(
 
     _check_choice(audio, heard.mic, ask, challenge)
     with store.open(heard.model, heard.threads) as voices:
-        # Pruning is left to whoever set the log's length, which may be a service.
-        auth, text = Authenticator(voices, word_model=word_model, prune_every=0), None
+        # One call is all that this process makes, so it cannot leave pruning to chance.
+        auth, text = Authenticator(voices, word_model=word_model, prune_every=1), None
         if not ask:
             voices.load_models()  # So that a missing one shows before anybody has to speak.
         if challenge is None:

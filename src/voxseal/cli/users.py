@@ -114,7 +114,7 @@ def clear_lockout_command(
     if (user is None) == (token is None):
         raise SettingError("Give either a user's name or --token ID.")
     with store.open() as voices:
-        auth = Authenticator(voices, prune_every=0)  # The service may keep its log for longer.
+        auth = Authenticator(voices)
         if user is not None:
             auth.clear_lockout(user, caller=CALLER)
             if user not in voices:

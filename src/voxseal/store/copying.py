@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Insert, Table, delete, insert, select
 from sqlalchemy.dialects import sqlite
@@ -19,6 +19,14 @@ from voxseal.store.salvage import AnyRow, in_pages, log
 from voxseal.store.transaction import Transaction
 
 
+class _Copied(NamedTuple):
+    users: int
+    opened: int
+    """The records that open, including any that a later one of the same user replaces."""
+
+    damaged: list[AnyRow]
+
+
 def copy_store(
     vault: EncryptedDatabase, destination: PathLike, progress: Progress | None = None
 ) -> int:
@@ -27,7 +35,7 @@ def copy_store(
         if database.in_memory:
             raise SettingError("A copy in memory would be gone at once. Give a file or a URL.")
         with database.create() as connection, vault.read() as source:
-            copied, damaged = _copy_tables(source, connection, progress)
+            copied, _, damaged = _copy_tables(source, connection, progress)
             source.account_for(copied, len(damaged))
             copy = replace(source, connection=connection)
             copy.save()  # In the present format, whichever the source has.
@@ -43,22 +51,22 @@ def rebuild(vault: EncryptedDatabase, *, asked: bool) -> None:
 
     Records that do not open stay if they can be read, and their users stay counted, so the damage
     is reported until somebody accepts the loss. Those that cannot be read are overwritten, so
-    unless the user `asked` for a repair, they must be no more than one damaged page holds.
+    there must be none unless the user `asked` for a repair.
     """
     if vault.database.path is None:
         return
     sound = asked and vault.database.is_sound()
     with vault.rebuild() as (source, connection):
-        copied, damaged = _copy_tables(source, connection)
-        users, unread = source.state.users, source.state.users - copied - len(damaged)
-        if unread == users > (RECORDS_PER_PAGE if asked else 0) and not sound:
+        _, opened, damaged = _copy_tables(source, connection)
+        users, unread = source.state.users, source.state.users - opened - len(damaged)
+        if unread == users > RECORDS_PER_PAGE and not sound:
             raise DamagedError(
                 f"No record in {source.location} can be read, so a repair would only erase them. "
                 "Restore it from a backup, or try `.recover` in the sqlite3 shell."
             )
-        if unread > RECORDS_PER_PAGE and not asked:
+        if unread > 0 and not asked:
             raise DamagedError(
-                f"{unread} records in {source.location} cannot be read. Nothing was changed. "
+                f"{unread} record(s) in {source.location} cannot be read. Nothing was changed. "
                 "Restore it from a backup, or accept their loss: `voxseal delete --damaged`."
             )
         for row in damaged:
@@ -87,8 +95,7 @@ def rebuild_after_damage(vault: EncryptedDatabase) -> None:
 
 def _copy_tables(
     source: Transaction, target: Connection, progress: Progress | None = None
-) -> tuple[int, list[AnyRow]]:
-    """Return the number of records that open, and the rows of those that do not."""
+) -> _Copied:
     # Each must have opened for the store to be open. A lost archive can be given as `--model`.
     header = source.connection.execute(select(schema.header).limit(1)).one()
     target.execute(insert(schema.header), header._asdict())
@@ -104,13 +111,13 @@ def _copy_tables(
     return _copy_records(source, target, progress)
 
 
-def _copy_records(
-    source: Transaction, target: Connection, progress: Progress | None
-) -> tuple[int, list[AnyRow]]:
+def _copy_records(source: Transaction, target: Connection, progress: Progress | None) -> _Copied:
     ids: dict[bytes, int] = {}
+    opened: set[int] = set()
     damaged: list[AnyRow] = []
     for page in in_pages(_opening(source, damaged)):
         rows = {}
+        opened.update(each["id"] for each in page)
         for each in page:
             # While the index of tags hid a record, its user may have enrolled again.
             if (earlier := ids.get(each["tag"], 0)) < each["id"]:
@@ -121,7 +128,7 @@ def _copy_records(
             target.execute(insert(schema.records), list(rows.values()))
         if progress:
             progress(len(ids), source.state.users)
-    return len(ids), damaged
+    return _Copied(len(ids), len(opened), damaged)
 
 
 def _opening(source: Transaction, damaged: list[AnyRow]) -> Iterator[dict[str, Any]]:

@@ -18,7 +18,7 @@ from voxseal.errors import (
 )
 from voxseal.recognition.additions import Decider, repeats, same_voice
 from voxseal.recognition.bands import Band
-from voxseal.recognition.decisions import Enrolment
+from voxseal.recognition.decisions import GOOD_ENROLMENT_SECONDS, Enrolment
 from voxseal.recognition.embedder import Recordings, read_each
 from voxseal.recognition.embeddings import Voice
 from voxseal.recognition.profiles import extended
@@ -31,6 +31,8 @@ from voxseal.store.transaction import Transaction
 
 # What concerns one user alone. Another process may take or delete a name at any time.
 _REFUSALS = (AudioError, SettingError, UnknownUserError, UserExistsError)
+
+_LEAST_MOVING_SHARE = 1 / 3  # Of the speech that a user has, or of a good enrolment.
 
 
 @dataclass(frozen=True)
@@ -151,9 +153,27 @@ def _added(new: Record, earlier: Record, decider: Decider, voice: Voice, fmr: fl
         cause = f"This does not sound like {new.name!r}, so it was not added."
         raise SpeechError(cause, Remedy.REPLACE)
     if earlier.generation != new.generation:
+        _require_as_good(voice, earlier)
         history = dataclasses.replace(new.history, enrolled_at=earlier.history.enrolled_at)
         return dataclasses.replace(new, history=history)
     if repeats(decider, voice, earlier.profile):
         return earlier  # As when a bulk addition is resumed.
     profile, history = extended(earlier.profile, new.profile), earlier.history.extended(new.history)
     return Record(new.name, new.generation, profile, history)
+
+
+def _require_as_good(voice: Voice, earlier: Record) -> None:
+    """Moving a user drops all of their templates, which an addition must not make far worse."""
+    known = sum(earlier.history.seconds) or GOOD_ENROLMENT_SECONDS
+    least = _LEAST_MOVING_SHARE * min(known, GOOD_ENROLMENT_SECONDS)
+    if voice.seconds < least:
+        lack = f"it has {int(10 * voice.seconds) / 10} s of speech, and needs {least:.1f} s"
+    elif Band.WIDE in earlier.profile and voice.band is not Band.WIDE:
+        lack = "it has only the bandwidth of a telephone, and they have more"
+    else:
+        return
+    raise SpeechError(
+        f"This would replace all templates of {earlier.name!r}, to move them to the newest "
+        f"generation, but {lack}. Give a better recording.",
+        Remedy.REPLACE,
+    )

@@ -183,7 +183,7 @@ def _read_prepared(path: Path) -> Prepared | None:
 
 def _prepare_once(path: Path, graph: bytes, model: NetworkModel) -> Prepared | None:
     """Another process may be first, and then wins. Where nothing can be kept, nothing is made."""
-    with suppress(FileError, OSError):
+    try:
         if path.exists() and _read_prepared(path) is None:
             path.unlink()
         with atomic_write(path) as file:
@@ -193,6 +193,12 @@ def _prepare_once(path: Path, graph: bytes, model: NetworkModel) -> Prepared | N
             facts = [model.dimension, model.fingerprint.tolist(), isinstance(model, CamPlusModel)]
             line = json.dumps(facts).encode() + b"\n"
             file.writelines([_checksum(line, copy), line, copy])
+    except (FileError, OSError):
+        pass
+    except Exception as error:  # noqa: BLE001
+        # The graph may join the layers of CAM++ in another way. But memory may also have run
+        # short, so the failure is not kept.
+        _log.warning("The model runs in floats, since its 8-bit copy failed: %r", error)
     return _read_prepared(path)
 
 

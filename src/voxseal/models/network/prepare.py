@@ -37,21 +37,14 @@ def prepare(data: bytes, plain: Extractor) -> bytes | None:
     if network is None:
         return None
     _log.warning("Preparing the model. This takes a few seconds, once.")
+    with single_threaded(), np.errstate(all="ignore"):
+        graph = Graph(_observe(model, network, plain, _examples()))
+        pooled = write_integers(graph, network, plain.source)
+    written = graph.model(plain.source, {"framework": plain.family})
+    add_pooling_outputs(written.graph, network, pooled)
+    copy: bytes = written.SerializeToString()
     unseen = np.concatenate(_demo_speech("*-probe-1.opus"))
-    try:
-        with single_threaded(), np.errstate(all="ignore"):
-            graph = Graph(_observe(model, network, plain, _examples()))
-            pooled = write_integers(graph, network, plain.source)
-        written = graph.model(plain.source, {"framework": plain.family})
-        add_pooling_outputs(written.graph, network, pooled)
-        copy: bytes = written.SerializeToString()
-        return copy if _agrees(Extractor.open(copy, is_copy=True), plain, unseen) else None
-    except MemoryError:
-        raise
-    except Exception:  # noqa: BLE001
-        # A graph can have the layers of CAM++ and join them in any other way.
-        _log.debug("The network has no 8-bit copy.", exc_info=True)
-        return None
+    return copy if _agrees(Extractor.open(copy, is_copy=True), plain, unseen) else None
 
 
 def _demo_speech(pattern: str) -> list[Floats]:
