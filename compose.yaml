@@ -6,7 +6,7 @@ x-confined: &confined
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   ulimits:
-    core: 0 # A core dump would hold keys and voices.
+    core: 1 # A core dump would hold keys and voices. With 0, Linux still calls a crash handler.
 
 x-voxseal: &voxseal
   <<: *confined

@@ -1,6 +1,5 @@
-"""Commands from a cold process, and those that take a corpus on one ten times as large."""
+"""Commands on a store, from a cold process."""
 
-import csv
 import os
 import subprocess
 import sys
@@ -13,8 +12,6 @@ import soundfile
 
 from benchmarks.timing import Row
 from voxseal.audio.decode import decode
-
-CORPUS_SPEAKERS = (40, 4)  # The larger first, since its calibration is the one that is then used.
 
 
 def command_line(*arguments, env, cwd=None, statuses=(0, 1)):
@@ -34,14 +31,9 @@ def run(data):
             "VOXSEAL_STORE": "voices.db",
             "VOXSEAL_KEY_FILE": "voices.key",
             "VOXSEAL_MODEL": str((data / "models/campplus.onnx").resolve()),
-            "XDG_DATA_HOME": name,
         }
-        commands = on_a_store(folder, sorted(speakers[0].iterdir()))
-        for count in CORPUS_SPEAKERS:
-            commands |= on_a_corpus(folder / str(count), speakers[:count])
-        for work, arguments in commands.items():
-            # A speaker's sessions can differ enough for a bulk enrolment to refuse them.
-            statuses = [2] if "refused" in work else [0, 1] if "--from" in work else [0]
+        for work, arguments in on_a_store(folder, sorted(speakers[0].iterdir())).items():
+            statuses = [2] if "refused" in work else [0]
             start = time.perf_counter()
             command_line(*arguments, env=env, cwd=folder, statuses=statuses)
             yield Row(f"voxseal {work}", time.perf_counter() - start)
@@ -62,22 +54,3 @@ def on_a_store(folder, clips):
         "copy": ["copy", "backup.db"],
         "delete": ["delete", "a"],
     }
-
-
-def on_a_corpus(folder, speakers):
-    folder.mkdir()
-    for speaker in speakers:
-        (folder / f"{speaker.name} of {len(speakers)}").symlink_to(speaker)
-    rows = [(clip, clip.parent.name) for clip in sorted(folder.glob("*/*"))]
-    with (table := folder.with_suffix(".csv")).open("w", newline="") as file:
-        csv.writer(file).writerows([("path", "speaker"), *rows])
-    commands = {
-        "enroll --from": ["enroll", "--from", folder],
-        "evaluate": ["evaluate", table],
-        "audit": ["audit", table],
-        "reproduce": ["reproduce", table, "--model", "paper"],
-        "train": ["train", table, "--recipe", "paper", "--out", folder.with_suffix(".voxmodel")],
-        "calibrate": ["calibrate", table],
-    }
-    size = f"{len(rows):,} clips of {len(speakers)} speakers"
-    return {f"{work}, {size}": arguments for work, arguments in commands.items()}
