@@ -6,6 +6,7 @@ of temporary disk.
 
 import tempfile
 import time
+from dataclasses import replace
 from itertools import count, cycle
 from pathlib import Path
 
@@ -59,7 +60,7 @@ def fill(store, voices, users, peer=None):
             peer.add(packed)
 
 
-def near_threshold(store, voices, threshold):
+def near_threshold(voices, threshold):
     """Probes at the angle from a real user at which the decision flips."""
     rng = np.random.default_rng(1)
     strangers = filler_vectors(voices, rng, NEAR_THRESHOLD_PROBES)
@@ -86,7 +87,9 @@ def search_rows(store, names, voices, probes, peer):
         time.perf_counter() - start,
         note=f"index is {held / bits:.2f} times its bits",
     )
-    asked = [*probes[::2], *near_threshold(store, voices, threshold)]
+    # faiss knows neither bands nor a probe's weakest stretch, so these probes need neither.
+    wide = [replace(each, stretches={}) for each in probes[::2] if each.band is Band.WIDE]
+    asked = [*wide, *near_threshold([v for v in voices if v.band is Band.WIDE], threshold)]
     queries = np.array([binariser.probe(each.vectors[0]).bits for each in asked]).view(np.uint8)
     agreed = found = 0
     for probe, [distance], [row] in zip(asked, *peer.search(queries, 1), strict=True):
