@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from tests.audio.test_microphone import FakeSound
 from tests.clips import probe_clip
 from tests.reading import read_aloud
 from voxseal.audio.decode import decode
+from voxseal.store import attempts
+from voxseal.store.database import SqlDatabase
 
 pytestmark = pytest.mark.usefixtures("word_model", "john")
 
@@ -22,6 +25,15 @@ def test_a_script_asks_and_answers_in_two_steps(run, tmp_path):
     _, other = run("login", "john", "--ask").splitlines()
     assert "Rejected" in run("login", "john", "reply.wav", "--challenge", other, code=1)
     assert run("login", "john", "--ask", "--grammar", "es", "--json")["language"] == "es"
+
+
+def test_a_login_removes_the_marks_that_have_expired(run):
+    with closing(SqlDatabase(run("info", "--json")["location"])) as database:
+        with database.write() as connection:
+            attempts.use_once(connection, b"long ago", until=1)
+        run("login", "john", probe_clip("john"), "--challenge", "no such id", code=2)
+        with database.read() as connection:
+            assert not attempts.is_used(connection, b"long ago")
 
 
 def test_the_microphone_opens_once_the_sentence_is_shown(run, monkeypatch, capsys):
